@@ -16,7 +16,7 @@ from kstat.render.figures import Figure, Heat, Panel
 from kstat.render.layers import PLAIN, heat_colors
 from kstat.render.legend import Key, keys
 from kstat.render.panel import draw_panel, panel_height
-from kstat.render.style import FONT_SIZE, PANEL_WIDTH, elided
+from kstat.render.style import FONT_SIZE, NARROW_WIDTH, PANEL_WIDTH, elided
 
 _MARKS: dict[str, dict[str, Any]] = {
     "dot": {"marker": "o", "ls": "", "mew": 0},
@@ -41,28 +41,32 @@ def plot_figure(figure: Figure, ax: Axes | None) -> MatplotlibFigure | Axes:
     if ax is not None and not isinstance(ax, Axes):
         raise KstatError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
     count = len(figure.panels)
-    rows, columns = math.ceil(count / 2), min(count, 2)
+    columns = 3 if count % 3 == 0 else min(count, 2)
+    rows = math.ceil(count / columns)
+    width = NARROW_WIDTH if columns == 3 else PANEL_WIDTH
     if ax is None:
         height = max(map(panel_height, figure.panels)) + 70
-        size = (columns * (PANEL_WIDTH + 40) / 72, rows * height / 72)
+        size = (columns * (width + 40) / 72, rows * height / 72)
         drawing = Plot(size, layout="constrained")
-        _fill([drawing.add_subplot(rows, columns, at + 1) for at in range(count)], figure)
+        _fill([drawing.add_subplot(rows, columns, at + 1) for at in range(count)], figure, width)
         return drawing
     if count == 1:
-        _fill([ax], figure)
+        _fill([ax], figure, width)
         return ax
     ax.set_axis_off()
     wide, tall = 1 / columns, 1 / rows
-    corners = [((at % 2 + 0.16) * wide, 1 - (at // 2 + 0.84) * tall) for at in range(count)]
-    _fill([ax.inset_axes((*corner, 0.8 * wide, 0.74 * tall)) for corner in corners], figure)
+    corners = [
+        ((at % columns + 0.16) * wide, 1 - (at // columns + 0.84) * tall) for at in range(count)
+    ]
+    _fill([ax.inset_axes((*corner, 0.8 * wide, 0.74 * tall)) for corner in corners], figure, width)
     return ax
 
 
-def _fill(axes: Sequence[Axes], figure: Figure) -> None:
+def _fill(axes: Sequence[Axes], figure: Figure, width: float) -> None:
     ink = to_hex(matplotlib.rcParams["text.color"])
     for ax, panel in zip(axes, figure.panels, strict=True):
-        draw_panel(ax, panel, ink)
-        title = elided(panel.title or figure.title, PANEL_WIDTH - 60)
+        draw_panel(ax, panel, ink, width)
+        title = elided(panel.title or (figure.title if ax is axes[0] else ""), width - 60)
         ax.set_title(title, loc="left", size=FONT_SIZE + 1, **PLAIN)
         _legend(ax, panel, keys(panel, ink))
 

@@ -17,6 +17,7 @@ from scipy import stats
 from kstat.diagnostics.data import cells_figure, data_figure, data_figures, margins_figure
 from kstat.formula import build_design
 from kstat.render import figures as f
+from kstat.render.plot import Plot, plot_figure
 from kstat.render.svg import panel_svg
 from kstat.results import Null
 from kstat.results.null_figures import law_quantiles
@@ -155,3 +156,15 @@ def test_any_two_columns_make_well_formed_pictures(left, right, n):
             svg = panel_svg(panel, figure.caption)
             assert len(ElementTree.fromstring(svg)) > 3
             assert not re.search(r"\b(nan|inf)\b", re.sub('href="[^"]*"', "", svg))
+
+
+@pytest.mark.parametrize("on_axes", [False, True])
+def test_three_panels_stand_abreast(on_axes):
+    y, *x = np.random.default_rng(0).normal(size=(4, 30))
+    figure = data_figure(build_design("y ~ x", {"y": y, "x": np.transpose(x)}))
+    ax = Plot().add_subplot() if on_axes else None
+    drawn = plot_figure(figure, ax)
+    drawn.figure.draw_without_rendering()
+    boxes = [each.get_window_extent() for each in (ax.child_axes if ax else drawn.axes)]
+    assert [box.y0 for box in boxes] == pytest.approx([boxes[0].y0] * 3)
+    assert boxes[0].x1 < boxes[1].x0 < boxes[1].x1 < boxes[2].x0

@@ -53,8 +53,8 @@ def _run(arguments: argparse.Namespace) -> None:
     file_options = FileOptions(
         **{field.name: getattr(arguments, field.name) for field in fields(FileOptions)}
     )
-    also = tuple(str(options[name]) for name in ("cluster", "time") if name in options)
-    data = read_data(arguments.data, arguments.formula, file_options, also)
+    also = {name: str(options[name]) for name in ("cluster", "time") if name in options}
+    data = read_data(arguments.data, arguments.formula, file_options, **also)
     result = test(arguments.formula, data, **options)
     print(result.to_json() if arguments.json else result, flush=True)
     if arguments.report is not None:
@@ -167,6 +167,12 @@ def _add_file_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sep", metavar="CHARACTER", help="between cells; or 'tab' or 'space'")
     add("--sheet", metavar="NAME", help="the worksheet")
     add("--header", type=int, metavar="LINE", help="the line that names the columns")
+    add(
+        "--row-names",
+        action="store_const",
+        const=True,
+        help="each row starts with a name that has no heading, as R's write.table() saves it",
+    )
     add(
         "--ignore-lines",
         type=_lines,

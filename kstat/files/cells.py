@@ -12,8 +12,10 @@ from kstat.errors import KstatError
 from kstat.files.dates import read_dates
 from kstat.files.options import FileOptions
 from kstat.files.places import place
-from kstat.formula.labels import DATE, FEW_LEVELS, MISSING_SPELLINGS, missing_marks
+from kstat.formula.labels import FEW_LEVELS, MISSING_SPELLINGS, missing_marks
 from kstat.formula.messages import shorten
+from kstat.formula.spellings import DATE
+from kstat.formula.terms import quote
 
 _NO_VALUE = MISSING_SPELLINGS | {"missing"}
 _SYMBOLS = "%$€£¥₹"
@@ -40,35 +42,46 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return {"." if dot else "," for dot, other in readings if dot != other}
 
 
-def read_cells(cells: "pd.Series[str]", options: FileOptions, usual_decimal: str | None) -> Any:
-    """Type a named column of text that is indexed by line."""
+def read_cells(
+    cells: "pd.Series[str]", options: FileOptions, usual_decimal: str | None, *, as_labels: bool
+) -> Any:
+    """Type a named column of text that is indexed by line.
+
+    With ``as_labels``, codes such as "c168" may stand among numbers.
+    """
     present = cells.str.strip()
     present = present[~present.isin(["", *options.na]) if options.na else present.ne("")]
-    typed = _read_values(present, options, usual_decimal)
+    typed = _read_values(present, options, usual_decimal, as_labels)
     if options.na and typed.dtype.kind == "f":  # -999 also stands for -999.00
         typed = typed[~typed.isin(pd.to_numeric(list(options.na), errors="coerce"))]
     return typed.reindex(cells.index).array
 
 
 def _read_values(
-    cells: "pd.Series[str]", options: FileOptions, usual: str | None
+    cells: "pd.Series[str]", options: FileOptions, usual: str | None, as_labels: bool
 ) -> "pd.Series[Any]":
-    if (options.decimal or usual) == "." and cells.str.fullmatch(_PLAIN).all():
-        return _convert(cells)
-    values = cells[~(cells.str.lower().isin(_NO_VALUE) | cells.eq("None"))]
+    plain = cells.str.fullmatch(_PLAIN)
+    others = cells[~plain]
+    gaps = others[others.str.lower().isin(_NO_VALUE) | others.eq("None")]
+    values = cells.drop(gaps.index) if len(gaps) else cells
+    if (options.decimal or usual) == "." and plain.any() and len(gaps) == len(others):
+        return _convert(values)
     sample = values.iloc[:: max(1, len(values) // 200)]
     typed = None
     if 2 * sum(bool(DATE.fullmatch(cell[:60])) for cell in sample) > len(sample):
         typed = read_dates(values, options.date_order)
     elif 2 * _is_number(_bare(sample)).sum() > len(sample):
-        typed = _read_numbers(values, options.decimal, usual)
+        typed = _read_numbers(values, options.decimal, usual, as_labels)
     return _read_labels(cells) if typed is None else typed
 
 
 def _read_labels(cells: "pd.Series[str]") -> "pd.Series[Any]":
-    labels = cells[~cells.isin(missing_marks(cells.unique().tolist()))]
-    lower = labels.str.lower()
-    return lower.eq("true").astype("boolean") if lower.isin(["true", "false"]).all() else labels
+    levels = cells.unique().tolist()
+    marks = missing_marks(levels)
+    labels = cells[~cells.isin(marks)] if marks else cells
+    if all(level.lower() in ("true", "false") for level in levels if level not in marks):
+        return labels.str.lower().eq("true").astype("boolean")
+    return labels
 
 
 def _bare(cells: "pd.Series[str]") -> "pd.Series[str]":
@@ -88,18 +101,19 @@ def _is_number(cells: "pd.Series[str]") -> "pd.Series[bool]":
 
 
 def _read_numbers(
-    cells: "pd.Series[str]", decimal: str | None, usual: str | None
+    cells: "pd.Series[str]", decimal: str | None, usual: str | None, as_labels: bool
 ) -> "pd.Series[Any] | None":
     """The numbers, or None for labels such as "1", "2", "3+"."""
     bare = _bare(cells)
     numeric = _is_number(bare)
     if not numeric.all():
-        if _are_labels(cells, numeric):
+        if as_labels or _are_labels(cells, numeric):
             return None
         line: Any = numeric.idxmin()
         raise KstatError(
             f"{place(cells, line)} is not a number like the rest. If it means missing, give "
-            f"--na {shorten(cells[line])!r}; if the line is no data, --ignore-lines {line}."
+            f"--na {shorten(cells[line])!r}; if the line is no data, --ignore-lines {line}. "
+            f"If the column holds codes, write C({quote(cells.name)})."
         )
     _require_one_unit(cells, bare)
     decimal = decimal or _decimal_mark(bare, usual)
@@ -114,7 +128,8 @@ def _read_numbers(
 
 
 def _convert(cells: "pd.Series[str]") -> "pd.Series[Any]":
-    floats = cells.astype(np.float64)
+    # The nullable type is parsed without a Python object for each cell, but not past a plus sign.
+    floats = cells.str.lstrip("+").astype("Float64").astype(np.float64)
     if floats.abs().max() >= 2**53:  # Long identifiers and timestamps need every digit.
         with suppress(ValueError, OverflowError):
             return cells.map(int).astype(np.int64).astype("Int64")

@@ -27,6 +27,7 @@ def read_dates(cells: "pd.Series[str]", order: str | None) -> "pd.Series[Any] | 
 def _read_dates(cells: "pd.Series[str]", order: str | None) -> "pd.Series[Any] | None":
     spans = cells.str.replace("^([0-9]+:[0-9]{2})$", r"\1:00", regex=True)
     if spans.str.fullmatch(_DURATION).all():
+        _require_hours(cells, spans.ne(cells))
         return pd.to_timedelta(spans)
     _require_zones_throughout(cells)
     dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
@@ -46,6 +47,16 @@ def _read_dates(cells: "pd.Series[str]", order: str | None) -> "pd.Series[Any] |
             f"--na or --ignore-lines {line}."
         )
     return dates
+
+
+def _require_hours(cells: "pd.Series[str]", short: "pd.Series[bool]") -> None:
+    """Beside 1:02:03, a race time of 47:03 is not 47 hours."""
+    beyond_a_day = cells.str.fullmatch("(?:2[5-9]|[3-5][0-9]):[0-9]{2}")
+    if beyond_a_day.any() and not short.all():
+        raise KstatError(
+            f"{place(cells, beyond_a_day.idxmax())} may be minutes or hours, beside "
+            f"{cells[~short].iloc[0]!r}. Write every time as hours:minutes:seconds."
+        )
 
 
 def _require_zones_throughout(cells: "pd.Series[str]") -> None:

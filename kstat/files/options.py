@@ -14,6 +14,7 @@ class FileOptions:
     sep: str | None = None
     sheet: str | None = None
     header: int | None = None
+    row_names: bool | None = None
     ignore_lines: Sequence[int] = ()
     decimal: str | None = None
     date_order: str | None = None

@@ -12,33 +12,45 @@ from kstat.errors import KstatError
 from kstat.files.options import FileOptions
 from kstat.files.rows import text_rows, workbook_rows
 from kstat.files.table import read_table
-from kstat.formula.parse import Formula, parse
+from kstat.files.wanted import Wanted
 from kstat.formula.terms import tidy_text
 
 MAX_TEXT_BYTES = 2**31
+_OTHER_FORMATS = frozenset(
+    {".xls", ".xlsb", ".ods", ".numbers", ".gz", ".bz2", ".xz", ".zip", ".json", ".jsonl"}
+    | {".sav", ".dta", ".sas7bdat", ".xpt", ".rds", ".rda", ".rdata", ".feather", ".pkl", ".npy"}
+)
 
 
-def read_data(source: str, formula: str, options: FileOptions, also: tuple[str, ...] = ()) -> Any:
-    """Read the columns that a formula needs, and those in ``also``, from a file or a data set."""
-    parsed = parse(formula)
-    wanted = [*parsed.columns, *map(tidy_text, also)]
+def read_data(
+    source: str,
+    formula: str,
+    options: FileOptions,
+    *,
+    cluster: str | None = None,
+    time: str | None = None,
+) -> Any:
+    """Read the columns that a test needs from a file or a data set."""
+    wanted = Wanted.of(formula, cluster, time)
     path = Path(source)
     if source in datasets.NAMES and not path.is_file():
         options.refuse("a data set that ships with kstat")
         return datasets.load(source)
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".gz", ".zip"):
+    if suffix in _OTHER_FORMATS:
         raise KstatError(f"{suffix} files cannot be read. Save {source} as CSV, xlsx or Parquet.")
     try:
         if suffix in (".parquet", ".pq"):
             options.refuse("a Parquet file")
-            return _with_library("pyarrow", path, lambda: _read_parquet(path, wanted, parsed))
+            return _with_library("pyarrow", path, lambda: _read_parquet(path, wanted))
         if suffix in (".xlsx", ".xlsm"):
             options.refuse("a workbook", "encoding", "sep")
-            rows = _with_library("openpyxl", path, lambda: workbook_rows(path, wanted, options))
-            return read_table(rows, wanted, parsed.has_dot, options, usual_decimal=".")
+            rows = _with_library(
+                "openpyxl", path, lambda: workbook_rows(path, wanted.names, options)
+            )
+            return read_table(rows, wanted, options)
         options.refuse("a text file", "sheet")
-        rows, separator = text_rows(_read_text(path, options.encoding), wanted, options)
+        rows, separator = text_rows(_read_text(path, options.encoding), wanted.names, options)
     except FileNotFoundError:
         raise KstatError(
             f"There is no file {source!r}, and the data sets that ship with kstat are: "
@@ -46,8 +58,7 @@ def read_data(source: str, formula: str, options: FileOptions, also: tuple[str, 
         ) from None
     except OSError as error:
         raise KstatError(f"Cannot read {source!r}: {error.strerror or error}.") from None
-    # Semicolons are the mark of a locale that writes decimal commas.
-    return read_table(rows, wanted, parsed.has_dot, options, None if separator == ";" else ".")
+    return read_table(rows, wanted, options, separator)
 
 
 def _read_text(path: Path, encoding: str | None) -> str:
@@ -75,13 +86,13 @@ def _with_library(library: str, path: Path, read: Callable[[], Any]) -> Any:
         raise KstatError(f"{path} is damaged or not a {path.suffix} file: {error}") from error
 
 
-def _read_parquet(path: Path, wanted: list[str], formula: Formula) -> pd.DataFrame:
+def _read_parquet(path: Path, wanted: Wanted) -> pd.DataFrame:
     from pyarrow.parquet import ParquetDataset
 
     path.stat()
     dataset = ParquetDataset(path)
     columns = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
-    if not formula.has_dot and set(wanted) <= set(map(tidy_text, columns)):
-        columns = [name for name in columns if tidy_text(name) in wanted]
+    if not wanted.rest and set(wanted.names) <= set(map(tidy_text, columns)):
+        columns = [name for name in columns if tidy_text(name) in wanted.names]
     frame: pd.DataFrame = dataset.read(columns).to_pandas(ignore_metadata=True)
     return frame

@@ -61,9 +61,10 @@ def _fit(head: str, separator: str, wanted: list[str]) -> tuple[int, bool, int]:
     found = max((names_found(cells, wanted) for cells in rows), default=0)
     widths = Counter(map(len, filter(None, rows)))
     count, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
-    # Spaces also occur inside names and labels, so they count only where they reveal names.
+    # Spaces also occur inside names and labels, so they win only by revealing names, or where
+    # no name is asked for and nothing else splits the rows.
     splits = width > 1 and separator != " "
-    return found, splits, count if splits else 0
+    return found, splits, count if splits or (width > 1 and not wanted) else 0
 
 
 def workbook_rows(path: Path, wanted: list[str], options: FileOptions) -> list[Row]:

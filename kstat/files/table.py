@@ -1,53 +1,52 @@
-"""Rows of cells become named columns: the header is found, and what is no data is set aside."""
+"""Rows of cells become named columns: the header is found, and each column gets its type."""
 
 import re
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kstat.errors import KstatError
 from kstat.files.cells import decimal_marks, read_cells
 from kstat.files.options import FileOptions
+from kstat.files.records import Layout, collect
 from kstat.files.rows import HEAD_ROWS, Row, names_found
+from kstat.files.wanted import Wanted
 from kstat.formula.frame import Frame
-from kstat.formula.messages import first_few
 from kstat.formula.terms import tidy_text
-
-_SUMMARY = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
-_BATCH_ROWS = 50_000
 
 
 def read_table(
-    rows: Iterable[Row],
-    wanted: list[str],
-    everything: bool,
-    options: FileOptions,
-    usual_decimal: str | None,
+    rows: Iterable[Row], wanted: Wanted, options: FileOptions, separator: str | None = None
 ) -> pd.DataFrame:
-    """The wanted columns, or with ``everything`` all that have a name, each in its own type."""
+    """The wanted columns, each in its own type."""
     ignored = set(options.ignore_lines)
-    filled = (row for row in rows if row[0] not in ignored and "".join(row[1]).strip())
-    head = list(islice(filled, HEAD_ROWS))
-    start = _find_header(head, wanted, options.header)
-    header, sample = head[start][1], head[start + 1 :]
-    names = _column_names(head[start], sample)
+    rows = (row for row in rows if row[0] not in ignored) if ignored else iter(rows)
+    head = list(islice((row for row in rows if "".join(row[1]).strip()), HEAD_ROWS))
+    start = _find_header(head, wanted.names, options.header)
+    header, sample = head[start], head[start + 1 :]
+    names = _column_names(header, sample, wanted.names, spaced=separator == " ")
+    if options.row_names or _has_row_numbers([row for _, row in sample], len(names)):
+        names = _after_row_names(names, sample)
     known = Frame(dict.fromkeys(filter(None, names)))
-    for name in wanted:
+    for name in wanted.names:
         known.require(name)
-    kept = [i for i, name in enumerate(names) if name and (everything or name in wanted)]
-    cells = _collect(_records(chain(sample, filled), header, len(names)), kept)
+    kept = [i for i, name in enumerate(names) if name and (wanted.rest or name in wanted.names)]
+    if not kept:
+        raise KstatError(f"Line {header[0]} names no column. Give the line that does as --header.")
+    cells = collect(chain(sample, rows), Layout(header[1], len(names), separator == " "), kept)
     marks = decimal_marks(cell.strip() for _, row in sample for cell in row[:100])
-    decimal = marks.pop() if len(marks) == 1 else usual_decimal
+    # Semicolons are the mark of a locale that writes decimal commas.
+    decimal = marks.pop() if len(marks) == 1 else None if separator == ";" else "."
     columns: dict[str, Any] = {}
     for position in kept:
         name = names[position]
         if name in columns:
             raise KstatError(f"Two columns are named {name!r}; rename one.")
-        columns[name] = read_cells(cells[position].rename(name), options, decimal)
+        column = cells[position].rename(name)
+        columns[name] = read_cells(column, options, decimal, as_labels=name in wanted.labels)
     return pd.DataFrame(columns)
 
 
@@ -65,17 +64,31 @@ def _find_header(head: list[Row], wanted: list[str], line: int | None) -> int:
     # The first column may lack a name.
     full = [width >= max(usual - 1, min(usual, 2)) for width in widths]
     found = [names_found(cells, wanted) for _, cells in head]
-    return max(range(len(head)), key=lambda i: (found[i], full[i], -i))
+    # A comment may mention the columns. Where the header is one too, as NumPy's is, it comes last.
+    remarks = [bool(count) and row[1][0] == "#" for count, row in zip(found, head, strict=True)]
+    place = [i - 2 * len(head) if remark else -i for i, remark in enumerate(remarks)]
+    return max(range(len(head)), key=lambda i: (found[i], full[i], place[i]))
 
 
-def _column_names(header: Row, sample: list[Row]) -> list[str]:
+def _column_names(header: Row, sample: list[Row], wanted: list[str], *, spaced: bool) -> list[str]:
     line, cells = header
     names = [" ".join(map(str.strip, tidy_text(cell).splitlines())) for cell in cells]
     if not sample:
         raise KstatError(f"There are no rows below the header on line {line}.")
     if all(re.fullmatch(r"[-+\d.,]*", name) for name in names) and decimal_marks(names):
         raise KstatError(f"Line {line} holds numbers, not names. Add a header row to the file.")
-    return ["", *names] if _has_row_numbers([row for _, row in sample], len(names)) else names
+    if spaced and names[0] == "#" and len(sample[-1][1]) < len(names):
+        return names[1:]
+    if (bare := names[0].lstrip("# ")) in set(wanted) - set(names) and names[0] not in wanted:
+        names[0] = bare
+    return names
+
+
+def _after_row_names(names: list[str], sample: list[Row]) -> list[str]:
+    line, cells = sample[0]
+    if len(cells) <= len(names):
+        raise KstatError(f"--row-names has no meaning: line {line} is no longer than the header.")
+    return ["", *names]
 
 
 def _has_row_numbers(rows: list[list[str]], width: int) -> bool:
@@ -84,49 +97,3 @@ def _has_row_numbers(rows: list[list[str]], width: int) -> bool:
         len(row) == width + 1 and row[0] == str(number) and row[-1]
         for number, row in enumerate(rows, start=1)
     ) and decimal_marks(chain(*rows)) == {"."}
-
-
-def _records(rows: Iterable[Row], header: list[str], width: int) -> Iterator[Row]:
-    """The rows of data, each as wide as the header."""
-    last: deque[Row] = deque(maxlen=HEAD_ROWS)
-    for line, cells in rows:
-        if cells == header or (cells[0].startswith("# ") and not "".join(cells[1:]).strip()):
-            continue
-        if "".join(cells[width:]).strip():
-            raise KstatError(
-                f"Line {line} has {len(cells)} cells, but the header has {width}: "
-                f"{first_few(cells, 12)}. Put quotes round a value that holds the separator, "
-                f"or give --sep, --header or --ignore-lines {line}."
-            )
-        last.append((line, cells))
-        yield line, cells if len(cells) >= width else cells + [""] * (width - len(cells))
-    _refuse_summary(list(last))
-
-
-def _refuse_summary(last: list[Row]) -> None:
-    """A row of totals at the foot would pass for an observation."""
-    labels = [next(filter(None, map(str.strip, cells))).rstrip(":") for _, cells in last]
-    for (line, _), label in zip(last[-3:], labels[-3:], strict=True):
-        if _SUMMARY.fullmatch(label) and labels.count(label) == 1:
-            raise KstatError(
-                f"Line {line} starts with {label!r} and seems to sum up the rows above. "
-                f"Leave it out with --ignore-lines {line}."
-            )
-
-
-def _collect(records: Iterator[Row], kept: list[int]) -> pd.DataFrame:
-    """The kept cells as text, indexed by line. Batches keep few Python objects alive."""
-    batches = []
-    while True:
-        lines: list[int] = []
-        flat: list[str] = []
-        for line, cells in islice(records, _BATCH_ROWS):
-            lines.append(line)
-            flat += [cells[position] for position in kept]
-        if not lines:
-            break
-        columns = {position: flat[i :: len(kept)] for i, position in enumerate(kept)}
-        batches.append(pd.DataFrame(columns, index=np.array(lines), dtype="string"))
-    if not batches:
-        raise KstatError("There are no rows below the header.")
-    return pd.concat(batches)

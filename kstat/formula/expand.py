@@ -1,5 +1,6 @@
 """A parsed formula meets the columns' names: the dot is written out and the blocks are checked."""
 
+import re
 from typing import NamedTuple
 
 from kstat.errors import KstatError
@@ -7,6 +8,8 @@ from kstat.formula.frame import Frame
 from kstat.formula.messages import first_few
 from kstat.formula.parse import Formula, Side
 from kstat.formula.terms import Term, Terms
+
+_ROW_NUMBERS = re.compile(r"Unnamed: 0(\.\d+)*")
 
 
 class Expansion(NamedTuple):
@@ -26,8 +29,8 @@ def expand(formula: Formula, frame: Frame, reserved: Terms) -> Expansion:
     others = frame.names if formula.has_dot else []
     others = [name for name in others if name not in named]
     empty = dict.fromkeys(name for name in others if frame[name].is_empty)
-    # pandas calls a file's row numbers so, when they have no heading.
-    unnamed = [name for name in others if name == "Unnamed: 0" and name not in empty]
+    # pandas calls a file's row numbers so, when they have no heading; saved twice, it adds .1.
+    unnamed = [name for name in others if _ROW_NUMBERS.fullmatch(name) and name not in empty]
     rest = [Term.of_column(name) for name in others if name not in empty and name not in unnamed]
     left, right, given = (
         _items(side, rest) for side in (formula.left, formula.right, formula.given)

@@ -1,6 +1,8 @@
 """One view of pandas, polars and pyarrow frames and of dicts of arrays."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,6 +12,7 @@ import pandas as pd
 from kstat.errors import KstatError
 from kstat.formula.columns import Column, collation, from_labels, read_column
 from kstat.formula.messages import first_few, shorten
+from kstat.formula.strays import SUMMARY, code_notes
 from kstat.formula.terms import quote, tidy_text
 from kstat.runtime.partitions import is_dask
 
@@ -58,23 +61,37 @@ class Frame:
                 f"{len(first.values):,}. Give each variable one entry a row; samples to "
                 "compare go in one column, with their group labels in another."
             )
-        return column
+        notes = code_notes(column)
+        return replace(column, notes=(*column.notes, *notes)) if notes else column
+
+    def summary_label(self, row: int) -> str | None:
+        """A word such as "Total" in any cell of this row of a pandas frame, or in its index."""
+        if not isinstance(self._data, pd.DataFrame):
+            return None
+        cells = (self._data.index[row], *self._data.iloc[row])
+        words = (cell.strip() for cell in cells if isinstance(cell, str))
+        return next(filter(SUMMARY.fullmatch, words), None)
 
     def _advice(self, name: str) -> str:
         if isinstance(self._data, pd.DataFrame) and name in self._data.index.names:
             return "It is the frame's index: pass data.reset_index()."
         if name in ("0", "1"):
             return "A test has no intercept: name a variable on each side of the ~."
-        if len(self._keys) == 1 and any(mark in self.names[0] for mark in ";\t,|"):
+        if len(self._keys) == 1 and re.search(r"[;\t,|]|\s\s", self.names[0]):
             return (
                 f"Its only column is {first_few(self.names)}: "
-                "the file seems to have been read with the wrong separator."
+                "the file seems to have been read with the wrong separator (sep= in "
+                "pandas.read_csv(), --sep on the command line), or has each whole line in quotes."
             )
         if sum(known.startswith("Unnamed: ") for known in self._keys) * 2 > len(self._keys):
-            return "Most columns are unnamed: skip the title rows above the file's header."
+            return (
+                "Most columns are unnamed: skip the title rows above the file's header, "
+                "as with skiprows= in pandas.read_csv()."
+            )
         folded = {known.casefold(): known for known in self._keys}
         wanted = name.casefold()[:100]
-        near = get_close_matches(wanted, folded) or [key for key in folded if wanted in key][:3]
+        near = get_close_matches(wanted, folded, 1 if wanted in folded else 3)
+        near = near or [key for key in folded if wanted in key][:3]
         if near:
             return f"Did you mean {' or '.join(quote(folded[key]) for key in near)}?"
         return f"Its columns are {first_few(self.names, 12)}." if self._keys else "It is empty."

@@ -9,6 +9,8 @@ import numpy as np
 from kstat.arrays import Integers
 from kstat.errors import KstatError
 from kstat.formula.messages import first_few
+from kstat.formula.spellings import DATE, NUMBER, dates_among_many, numbers_among_many
+from kstat.formula.strays import is_subtotal
 from kstat.formula.terms import quote
 
 # Up to this many repeated numbers, such as doses or years, pass for honest labels.
@@ -16,28 +18,12 @@ FEW_LEVELS = 20
 MISSING_SPELLINGS = frozenset(
     {"na", "n/a", "n.a.", "n.a", "nan", "nat", "null", "<na>", "\\n"}
     | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!"}
+    | {"#name?", "#spill!", "#calc!"}
     | {"?", ".", "..", "...", "-", "--", "---", "–", "—"}
 )
 
 _REGIONS = frozenset({"EU", "EUR", "EMEA", "APAC", "LATAM", "AS", "AF", "SA", "OC", "US", "ZA"})
 
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|(?:USD|EUR|GBP|CHF) )"
-_DIGITS = r"(?:\d+(?:[.,'’\s]\d+)*[.,]?|[.,]\d+)(?:[eE][-+]?\d+)?"
-_UNIT = r"\s?(?:[%‰*€$£)-]|°[CF]?|[a-zµμ][a-zA-Z/²³]{0,7}|[KMB])|\s[A-Z][a-zA-Z/]{0,4}"
-_NUMBER = re.compile(rf"['(]?(?:[<>≤≥~≈]=?\s?)?[-+−–]?{_CURRENCY}?\s?[-+−]?{_DIGITS}(?:{_UNIT})?")
-_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
-_CLOCK = r"\d{1,3}:\d\d(?::\d\d(?:[.,]\d+)?)?\s?(?:[ap]m)?\s?(?:z|[a-z]{3,4}|[-+]\d\d:?\d\d)?"
-_DAY = "|".join(
-    (
-        r"\d{4}[-/.]\s?\d\d?[-/.]\s?\d\d?|\d\d?[-/.]\s?\d\d?[-/.]\s?(?:\d\d){1,2}",
-        r"(?:19|20)\d\d(?:[-/]\d\d?|[- ]?[qw]\d\d?)|\d\d?/(?:19|20)\d\d|\d{4}年\d\d?月(?:\d\d?日)?",
-        rf"\d{{1,4}}(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:[-/, ]*\d{{2,4}})?",
-        r"\d\d?\.? (?:de )?[^\W\d]{3,10}\.? (?:de )?\d{4}",
-        rf"{_MONTH}[-/ ]\d{{1,4}}(?:st|nd|rd|th)?(?:[-/, ]+\d{{2,4}})?",
-        r"-?\d+ days?",
-    )
-)
-DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:[t, ]+{_CLOCK})?|{_CLOCK}", re.IGNORECASE)
 # A decimal comma or a limit of detection gives a measurement away, however few its values.
 _MEASURED = re.compile(r"[-+−]?[\d.]+,\d+|[<≤]\s?0?\.\d+")
 
@@ -52,19 +38,21 @@ def check_labels(
     few = len(levels) <= min(FEW_LEVELS, len(codes) / 2)
     seen = [label for label in dict.fromkeys(sample) if len(label) < 50]
     dates = {label for label in seen if DATE.fullmatch(label)}
-    numbers = {label for label in seen if _NUMBER.fullmatch(label)}
+    numbers = {label for label in seen if NUMBER.fullmatch(label)}
+    if len(levels) > FEW_LEVELS:
+        dates.update(dates_among_many(seen, levels))
+        numbers.update(numbers_among_many(seen, whole=not (as_groups or _equally_frequent(codes))))
     if not few and _mostly(dates, sample, few):
         raise KstatError(
             f"{name!r} holds dates or times as text, such as {first_few(sorted(dates)[:3])}. "
-            f"Convert it, as with pandas.to_datetime(). {keep}"
+            f"Convert it, as with pandas.to_datetime(), or save it as 2024-01-31 14:30. {keep}"
         )
     if _mostly(numbers, sample, few) and not _are_codes(codes, levels, few, as_groups):
-        odd = [label for label in levels[:10_000] if not _is_plain_number(label)]
-        odd.sort(key=lambda label: bool(_NUMBER.fullmatch(label[:50])))
+        raise KstatError(f"{name!r} holds numbers as text, {_why_text(name, levels)} {keep}")
+    if subtotals := _subtotals(codes, levels):
         raise KstatError(
-            f"{name!r} holds numbers as text, such as {first_few((odd or list(levels))[:4])}. "
-            "Convert it to numbers, minding decimal commas, units and marks for missing values. "
-            + keep
+            f"{name!r} has the label {first_few(subtotals)}, which seems to mark a row of "
+            f"subtotals. Leave such rows out. {keep}"
         )
     if marks := missing_marks(levels):
         raise KstatError(
@@ -82,7 +70,7 @@ def look_measured(levels: tuple[str, ...]) -> bool:
     """Whether a few labels are mostly numbers or dates. Two are the same either way."""
     if not 2 < len(levels) <= FEW_LEVELS:
         return False
-    measured = [_NUMBER.fullmatch(label[:50]) or DATE.fullmatch(label[:50]) for label in levels]
+    measured = [NUMBER.fullmatch(label[:50]) or DATE.fullmatch(label[:50]) for label in levels]
     return 2 * sum(map(bool, measured)) > len(levels)
 
 
@@ -101,6 +89,32 @@ def missing_marks(levels: Sequence[str]) -> list[str]:
     return [mark for mark in marks if mark not in honest]
 
 
+def _why_text(name: str, levels: tuple[str, ...]) -> str:
+    """The values that kept a column from being numbers, and the remedy for them."""
+    odd = [label for label in levels[:10_000] if not _is_plain_number(label)]
+    if not odd:
+        return (
+            f"such as {first_few(levels[:4])}. Write as.numeric({quote(name)}), or read the file "
+            "without what made them text, such as a row of units or cells that hold a space."
+        )
+    odd.sort(key=lambda label: bool(NUMBER.fullmatch(label[:50])))
+    return (
+        f"such as {first_few(odd[:4])}. Convert it to numbers, without units or symbols; "
+        "pandas.read_csv() has decimal=, thousands= and, for missing values, na_values=."
+    )
+
+
+def _subtotals(codes: Integers, levels: tuple[str, ...]) -> list[str]:
+    known = set(levels)
+    found = [code for code, label in enumerate(levels) if is_subtotal(label, known)]
+    return [levels[code] for code in found[:100] if np.count_nonzero(codes == code) == 1]
+
+
+def _equally_frequent(codes: Integers) -> bool:
+    counts = np.bincount(codes)
+    return bool(1 < counts.min() == counts.max())
+
+
 def _mostly(matches: set[str], sample: list[str], few: bool) -> bool:
     """Whether the matching labels fill half of the rows, or are too many to be chance."""
     filled = sum(label in matches for label in sample)
@@ -111,12 +125,12 @@ def _are_codes(codes: Integers, levels: tuple[str, ...], few: bool, as_groups: b
     """Whether labels that look like numbers name things rather than measure them."""
     counts = np.bincount(codes)
     if few:
-        units_row = counts[codes[0]] == 1 and not _NUMBER.fullmatch(levels[codes[0]][:50])
+        units_row = counts[codes[0]] == 1 and not NUMBER.fullmatch(levels[codes[0]][:50])
         return as_groups or not (units_row or any(map(_MEASURED.fullmatch, levels)))
     if not all(map(str.isdigit, levels)):
         return as_groups and len(levels) <= FEW_LEVELS
     zero_padded = any(len(label) > 1 and label[0] == "0" for label in levels)
-    return as_groups or zero_padded or bool(1 < counts.min() == counts.max())
+    return as_groups or zero_padded or _equally_frequent(codes)
 
 
 def _is_plain_number(label: str) -> bool:

@@ -98,6 +98,11 @@ def _parse(text: str) -> Formula:
         try:
             root = DefaultFormulaParser(include_intercept=False).get_ast(hidden)
         except FormulaParsingError:
+            if re.search(r"\+ \([^()]*\|", hidden):
+                raise KstatError(
+                    "a test has no random effects. For several rows from each subject, pass "
+                    "cluster='subject'; to compare within subjects, write y ~ x | C(subject)."
+                ) from None
             raise KstatError(
                 f"an operator or a term is missing or misplaced. {_SHAPE}, "
                 "and put a name with spaces in backticks, as in `body mass`."

@@ -15,6 +15,7 @@ from kstat.formula.frame import Frame
 from kstat.formula.groups import as_groups
 from kstat.formula.labels import look_measured
 from kstat.formula.messages import first_few
+from kstat.formula.misreads import shift_notes, total_notes
 from kstat.formula.parse import parse
 from kstat.formula.rows import complete_rows, count_gaps, require_rows
 from kstat.formula.terms import Term, Terms, quote, spell, tidy_text
@@ -76,6 +77,7 @@ class Source:
         self.blocks, self.given, self._dotted, self._notes = expand(
             parsed, self.frame, self._options
         )
+        self._shifted = shift_notes(data)
         self._na_action = na_action
         self._variables: dict[tuple[str, Role], Variable] = {}
 
@@ -117,6 +119,7 @@ class Source:
         require_rows(len(rows), total, gaps, self._na_action)
         columns = dict.fromkeys(name for term in terms for name in term.columns)
         notes = [*self._notes, *(note for name in columns for note in self.frame[name].notes)]
+        notes += [*total_notes(self.frame, columns, rows), *self._shifted]
         tested = self._tested(blocks[:1] if groups else blocks, rows, one_sided, notes)
         if groups:
             tested.append(Block((self._groups(blocks[1], rows),)))

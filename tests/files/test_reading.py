@@ -177,3 +177,88 @@ def test_damaged_files(tmp_path, name):
     (tmp_path / name).write_text(CLEAN)
     with pytest.raises(KstatError, match=name):
         read_data(str(tmp_path / name), "y ~ g", FileOptions())
+
+
+@pytest.mark.parametrize("formula", ["y ~ g", "g ~ y"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("-3", "\ufeffy,g\n-3"),
+        CLEAN.replace("-3", '\ufeff"y","g"\n-3'),
+        CLEAN.replace("-3", "y , g\n-3"),
+        CLEAN.replace("-3", "# checked, twice, by hand\n-3"),
+        CLEAN.replace("\n,", "\n#NAME?,").replace("1200", "+1200."),
+        "# " + CLEAN,
+        "# y by g\n# y g\n1.5 a\n1200 b\n# later\n-3 a\nnan b\n0.25 b\n",
+        "# y by g\ny g\n1.5 a\n1200 b\n-3 a\nNA b\n0.25 b\n",
+    ],
+)
+def test_comments_and_repeated_headers(read, text, formula):
+    assert_clean(read(text, formula))
+
+
+def test_numpys_header_names_the_right_columns(read, tmp_path):
+    np.savetxt(tmp_path / "saved.txt", [[1, 2, 3], [4, 5, 6]], header="a b c")
+    for formula in ("a ~ b", "~ ."):
+        frame = read((tmp_path / "saved.txt").read_text(), formula)
+        assert frame[["a", "b"]].to_numpy().tolist() == [[1, 2], [4, 5]]
+    assert list(read("#,y\n1,5\n2,7\n", "~ .")) == ["#", "y"]
+
+
+def test_a_gap_between_spaces_is_refused(read):
+    with pytest.raises(KstatError, match=r"Line 3 has 2 cells.*write NA"):
+        read("y g x\n1 2 3\n4   6\n7 8 9\n")
+
+
+@pytest.mark.parametrize("separator", " \t")
+def test_row_names(read, separator):
+    rows = (f'"car {i}",{row}' for i, row in enumerate(CLEAN.replace("\n,", "\nNA,").split()[1:]))
+    text = "\n".join(["y,g", *rows]).replace(",", separator)
+    with pytest.raises(KstatError, match="--row-names"):
+        read(text)
+    assert_clean(read(text, row_names=True))
+    with pytest.raises(KstatError, match="--row-names has no meaning"):
+        read(CLEAN, row_names=True)
+
+
+@pytest.mark.parametrize(
+    ("foot", "lines"),
+    [
+        ("Total (n = 4),10", "6"),
+        ("Mean,2.5\nSD,1.3\nMin,1\nMax,4\nN,4", "6,7,8,9,10"),
+        ("a Total,3\nb Total,7\nGrand Total,10", "6,7,8"),
+    ],
+)
+def test_every_summary_line_is_named(read, foot, lines):
+    text = "g,y\na,1\na,2\nb,3\nb,4\n" + foot
+    with pytest.raises(KstatError, match=rf"--ignore-lines {lines}\.$"):
+        read(text)
+    assert read(text, ignore_lines=[*map(int, lines.split(","))])["y"].tolist() == [1, 2, 3, 4]
+
+
+def test_a_name_at_the_foot_is_no_statistic(read):
+    assert read("g,y\nAnn,1\nBo,2\nMin,3\nMax,4\n")["y"].tolist() == [1, 2, 3, 4]
+
+
+def test_codes_among_numbers_are_labels_if_the_formula_says_so(read, tmp_path):
+    text, stations = "y,g\n1,117\n2,1083\n3,c168\n4,117\n", ["117", "1083", "c168", "117"]
+    with pytest.raises(KstatError, match=r"'c168'.*C\(g\)"):
+        read(text)
+    assert read(text, "y ~ C(g)")["g"].tolist() == stations
+    clustered = read_data(str(tmp_path / "data.csv"), "~ y", FileOptions(), cluster="g")
+    assert clustered["g"].tolist() == stations
+    assert read("y,g\n1,10\n2,9.0\n3,9\n", "y ~ C(g)")["g"].tolist() == [10, 9, 9]
+
+
+def test_race_times_are_not_taken_for_hours(read):
+    with pytest.raises(KstatError, match="'47:03' in 'y' may be minutes or hours"):
+        read("y,g\n47:03,a\n1:02:03,b\n")
+    assert read("y,g\n10:30,a\n10:30:15,b\n")["y"].diff()[1].total_seconds() == 15
+
+
+def test_a_long_file_keeps_every_digit_and_its_line_numbers(read):
+    y = np.random.default_rng(0).normal(size=50_500) * 1e-7
+    text = "y,g\n" + "".join(f"{value!r},a\n" for value in y.tolist())
+    assert read(text + ",\n" * 60_000)["y"].tolist() == y.tolist()
+    with pytest.raises(KstatError, match="Line 50504: 'lost'"):
+        read(text + '1,"two\nlines"\nlost,b\n')

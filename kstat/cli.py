@@ -68,7 +68,8 @@ def _function_names() -> list[str]:
     return [
         name
         for name, function in functions.items()
-        if inspect.isfunction(function) and "formula" in inspect.signature(function).parameters
+        if inspect.isfunction(function)
+        and [*inspect.signature(function).parameters][:2] == ["formula", "data"]
     ]
 
 

@@ -70,6 +70,7 @@ def test_compare(capsys):
         ([FORMULA, "absent.parquet"], "no file 'absent.parquet'"),
         ([FORMULA, "."], "Cannot read"),
         ([FORMULA, "penguins", "--test", "report"], "Choose from"),
+        ([FORMULA, "penguins", "--test", "power"], "no test 'power'"),
         ([FORMULA, "penguins", "--option", "colour=red"], "colour has no meaning"),
         ([FORMULA, "penguins", "--option", "n_resamples=many"], "n_resamples"),
         ([FORMULA, "penguins", "--seed", "-1"], "whole number"),

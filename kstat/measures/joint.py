@@ -1,16 +1,20 @@
 """dHSIC: how far the joint kernel mean of several blocks lies from the product of their own."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
 import numpy as np
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Booleans, Floats, Integers
+from kstat.codes import dense_codes
 from kstat.kernels.embedding import Embedding
 from kstat.nulls.permutations import Draw
 from kstat.runtime import checkpoint, compiled, require_memory, seeded_map, spans
 
 ENTRIES_IN_TASK = 2**25
+# With a smaller share of the rows in the bulk, skipping its pairs would save little.
+LEAST_BULK = 0.3
 
 
 class JointGrams:
@@ -29,12 +33,19 @@ class JointGrams:
             embedding.require_finite(float(np.vdot(gram, gram)))
         self.row_means = self.grams.mean(axis=2)
         self.means = self.row_means.mean(axis=1)
+        self._bulk = _Bulk.of(self.grams, self.row_means)
 
     def statistic(self, orders: Integers | None = None) -> float:
         """With each block's rows in its own order, or as observed."""
         if orders is None:
             orders = np.tile(np.arange(self.n), (len(self.grams), 1))
-        joint = _sum_of_products(self.grams, orders.astype(np.uint32), np.empty(self.n))
+        bulk = self._bulk
+        is_rare = ~np.take_along_axis(bulk.rows, orders, axis=1).all(axis=0)
+        rare_last = orders.take(np.argsort(is_rare, kind="stable"), axis=1).astype(np.uint32)
+        first = self.n - int(is_rare.sum())
+        joint = bulk.level * bulk.total + _sum_of_products(
+            self.grams, rare_last, first, bulk.free, bulk.level, np.empty(self.n)
+        )
         mixed = np.take_along_axis(self.row_means, orders, axis=1).prod(axis=0).sum()
         return float(joint / self.n - 2 * mixed + self.n * self.means.prod())
 
@@ -85,17 +96,48 @@ class JointGrams:
         return np.asarray(grams.prod(axis=0) - across - across.T + among)
 
 
+@dataclass(frozen=True, eq=False)
+class _Bulk:
+    """The rows that hold each block's commonest value. In the ``free`` block all rows count.
+
+    Between two rows that are in the bulk of every block, the other kernels multiply to ``level``.
+    So only the pairs with a rare row need visiting, beside the free kernel's ``total``.
+    """
+
+    rows: Booleans
+    free: int = 0
+    level: float = 0.0
+    total: float = 0.0
+
+    @classmethod
+    def of(cls, grams: Floats, row_means: Floats) -> "_Bulk":
+        modes = [np.bincount(codes)[codes].argmax() for codes in map(dense_codes, row_means)]
+        rows = np.array(
+            [(gram == gram[i]).all(axis=1) for gram, i in zip(grams, modes, strict=True)]
+        )
+        free = int(rows.sum(axis=1).argmin())
+        rows[free] = True
+        if rows.mean(axis=1).prod() < LEAST_BULK:
+            return cls(np.zeros_like(rows))
+        level = prod(grams[k, i, i] for k, i in enumerate(modes) if k != free)
+        return cls(rows, free, float(level), float(grams[free].sum()))
+
+
 @compiled
-def _sum_of_products(grams: Floats, orders: Integers, products: Floats) -> float:
+def _sum_of_products(
+    grams: Floats, orders: Integers, first: int, free: int, level: float, products: Floats
+) -> float:
+    """Σ K_free·(Π K_other - level) over the pairs with a row at place ``first`` or later."""
     total = 0.0
-    for i in range(orders.shape[1]):
-        for j in range(i + 1):
-            products[j] = 2.0
-        products[i] = 1.0
+    for i in range(first, orders.shape[1]):
+        products[: i + 1] = 1.0
         for k in range(len(grams)):
-            row, order = grams[k, orders[k, i]], orders[k]
-            for j in range(i + 1):
-                products[j] *= row[order[j]]
-        for j in range(i + 1):
-            total += products[j]
+            if k != free:
+                row, order = grams[k, orders[k, i]], orders[k]
+                for j in range(i + 1):
+                    products[j] *= row[order[j]]
+        row, order, below = grams[free, orders[free, i]], orders[free], 0.0
+        for j in range(i):
+            below += row[order[j]] * (products[j] - level)
+        total += 2 * below + row[order[i]] * (products[i] - level)
     return total

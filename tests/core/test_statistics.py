@@ -7,6 +7,7 @@ import definitions as slow
 import numpy as np
 import pytest
 from scipy import special, stats
+from scipy.stats import ks_2samp
 
 import kstat
 from kstat import kernels
@@ -114,3 +115,29 @@ def test_dhsic_is_its_definition():
     grams = [slow.median_gram(X), slow.median_gram(Y), slow.delta(G)]
     result = kstat.hsic_test("~ x + y + g", DATA, n_resamples=9)
     assert result.statistic == pytest.approx(slow.dhsic_statistic(grams))
+
+
+@pytest.mark.parametrize("names", ["apq", "pqs", "pzaq", "abp"])
+@pytest.mark.parametrize("kernel", [None, "linear"])
+def test_dhsic_is_its_definition_where_most_rows_share_a_value(names, kernel):
+    rng = np.random.default_rng(0)
+    data = {name: rng.choice(list("uvw"), 80, p=[0.9, 0.05, 0.05]) for name in "pqs"}
+    data |= {"a": rng.normal(size=80), "b": rng.normal(size=80)}
+    data["z"] = rng.normal(size=80) * (rng.random(80) < 0.15)
+    kernels = tuple(None if name in "pqs" else kernel for name in names)
+
+    def gram(name):
+        if name in "pqs":
+            return slow.delta(data[name])
+        scores = (data[name] - data[name].mean()) / data[name].std(ddof=1)
+        return np.outer(scores, scores) if kernel else slow.median_gram(data[name])
+
+    grams = [gram(name) for name in names]
+    result = kstat.hsic_test("~ " + "+".join(names), data, kernel=kernels, n_resamples=2999, rng=0)
+    assert result.statistic == pytest.approx(slow.dhsic_statistic(grams), rel=1e-9)
+    orders = rng.permuted(np.tile(np.arange(80), (300, len(names), 1)), axis=2)
+    draws = [
+        slow.dhsic_statistic([k[np.ix_(o, o)] for k, o in zip(grams, each, strict=True)])
+        for each in orders
+    ]
+    assert ks_2samp(result.null.draws.round(9), np.round(draws, 9)).pvalue > 0.001

@@ -194,7 +194,7 @@ class Findings:
                 "permutation",
                 0 if joint.exhaustive else count,
             )
-            return trial, multiplicity.standardised(values)
+            return trial, multiplicity.joint_scores(values)
 
         done = self._each(permute, np.arange(size))
         for test, (trial, _) in done:

@@ -28,8 +28,8 @@ def normal_scores(column: Floats) -> Floats:
     return standardised(ndtri(rank_quantiles(column)))
 
 
-def standardised(values: Floats) -> Floats:
-    """Columns of order 1, given mean 0 and variance 1. One that is constant becomes 0."""
+def standardised(values: Floats, flat: float = 1e-9) -> Floats:
+    """Columns given mean 0 and variance 1. One with a spread of ``flat`` or less becomes 0."""
     centred = values - values.mean(axis=0)
     spread = centred.std(axis=0)
-    return np.asarray(centred / np.where(spread > 1e-9, spread, np.inf))
+    return np.asarray(centred / np.where(spread > flat, spread, np.inf))

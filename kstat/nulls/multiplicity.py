@@ -3,6 +3,7 @@
 import numpy as np
 
 from kstat.arrays import Floats, Integers
+from kstat.kernels.warps import standardised
 from kstat.nulls.resampled import SINGLE
 from kstat.runtime import compiled
 
@@ -26,12 +27,9 @@ def adjusted(pvalues: Floats, method: str) -> Floats:
     return np.minimum(out, 1)
 
 
-def standardised(values: Floats) -> Floats:
+def joint_scores(values: Floats) -> Floats:
     """An observed value and its draws, in units that treat them all alike."""
-    spread = values.std()
-    if spread <= SINGLE * np.abs(values).max():
-        return np.zeros(len(values), dtype=np.float32)
-    return np.asarray((values - values.mean()) / spread, dtype=np.float32)
+    return standardised(values, flat=SINGLE * np.abs(values).max()).astype(np.float32)
 
 
 def step_down(scores: list[Floats]) -> Floats:

@@ -22,7 +22,7 @@ from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.measures.classical.batches import unmoved
 from kstat.measures.classical.orderings import Gaps, Runs
 from kstat.measures.classical.ranks import owners, rank_shares
-from kstat.measures.classical.scaling import snapped, standardised
+from kstat.measures.classical.scaling import points_and_slack, snapped
 from kstat.measures.classical.trees import chains, spanning_tree, walk_places
 from kstat.nulls.counted import smirnov_tail
 from kstat.nulls.textbook import Normal, Smirnov
@@ -205,7 +205,7 @@ def _line(sample: Sample, apart: bool) -> tuple[Integers, Integers]:
 
 def _tree(sample: Sample, scale: bool, apart: bool) -> tuple[Integers, Integers]:
     """Each row's node, and the nodes' parents, in the spanning tree or in each stratum's."""
-    points, slack = standardised(sample.y, sample.strata, scale)
+    points, slack = points_and_slack(sample.y, sample.strata, scale)
     peak, columns = np.abs(points).max(), points.shape[1]
     points = np.column_stack([snapped(column, slack) for column in points.T]) / peak
     nodes = dense_codes(_homes(sample, apart), *points.T)

@@ -9,7 +9,7 @@ from scipy.special import digamma
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
-from kstat.measures.classical.scaling import rounding_error, standardised
+from kstat.measures.classical.scaling import points_and_slack, rounding_error
 from kstat.runtime import compiled
 
 NEIGHBOURS = 3
@@ -75,7 +75,7 @@ def _mean_ties(column: Floats) -> float:
 def _scaled(columns: Floats, scale: bool) -> tuple[Floats, float]:
     if columns.shape[1] == 0:
         return np.zeros((len(columns), 1)), 0.0
-    return standardised(columns, np.zeros(len(columns), dtype=np.intp), scale)
+    return points_and_slack(columns, np.zeros(len(columns), dtype=np.intp), scale)
 
 
 @compiled

@@ -25,13 +25,13 @@ def unit_range(values: Floats) -> Floats:
     return np.asarray(values / np.where(peaks > 0, peaks, 1))
 
 
-def standardised(columns: Floats, strata: Integers, scale: bool) -> tuple[Floats, float]:
+def points_and_slack(columns: Floats, strata: Integers, scale: bool) -> tuple[Floats, float]:
     """The columns centred, and scaled if asked; and the rounding error of a distance."""
     middle = centred(columns, strata)
     spread = np.ones(columns.shape[1])
     if scale:
-        peaks = np.where(middle.any(axis=0), np.abs(middle).max(axis=0), 1)
-        spread = np.where(middle.any(axis=0), peaks * (middle / peaks).std(axis=0), np.inf)
+        spread = np.abs(middle).max(axis=0) * unit_range(middle).std(axis=0)
+        spread[spread == 0] = np.inf
     return np.ascontiguousarray(middle / spread), rounding_error(columns / spread)
 
 

@@ -12,6 +12,7 @@ from kstat.arrays import Booleans, Floats, Integers
 from kstat.render.figures import Axis, Bars, Color, Figure, Heat, Line, Panel, Points
 from kstat.render.numbers import count, listing, number, p_clause, percent
 from kstat.results import About, Figures, Table
+from kstat.results.null import is_floor
 
 MOST_NAMED = 3
 MOST_BARS = 25
@@ -138,9 +139,11 @@ def _refusal_notes(findings: Findings, subjects: Subjects) -> list[str]:
 
 
 def _coarseness_notes(findings: Findings, adjusted: Floats) -> list[str]:
-    at_floor = (findings.draws > 0) & (findings.null != "spectral")
-    at_floor &= findings.pvalue * (findings.draws + 1) < 1.5
-    lost = int(np.count_nonzero(at_floor & (adjusted > findings.plan.alpha)))
+    drawn = np.flatnonzero((findings.draws > 0) & (adjusted > findings.plan.alpha))
+    lost = sum(
+        findings.null[test] != "spectral" and is_floor(findings.pvalue[test], findings.draws[test])
+        for test in drawn
+    )
     if not lost or findings.plan.adjust == "maxT":
         return []
     return [

@@ -8,8 +8,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from types import SimpleNamespace
-from typing import cast
+from typing import Any
 
 import numpy as np
 
@@ -131,9 +130,8 @@ class Footing:
 
 def _stacked(shapes: Sequence[Shape], layout: tuple[int, int]) -> Sums:
     """The members' sums as arrays, on which the formulas for one pair serve all pairs."""
-    names = ("trace", "u_square", "diagonal_spread")
-    arrays = {name: np.reshape([getattr(s.sums, name) for s in shapes], layout) for name in names}
-    return cast("Sums", SimpleNamespace(n=shapes[0].sums.n, **arrays))
+    fields: Any = np.array([(s.sums.trace, s.sums.square, s.sums.diagonal_square) for s in shapes])
+    return Sums(shapes[0].sums.n, *fields.T.reshape(3, *layout))
 
 
 def combined(surprise: Floats, prior: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The figures of a kernel test of two blocks."""
+"""The figures of a kernel test of two blocks, as its kernels see them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from kstat.diagnostics.canonical import canonical_figure
-from kstat.diagnostics.data import data_figure
 from kstat.diagnostics.retests import bandwidths_figure, strata_figure
 from kstat.diagnostics.sample import Sample
 from kstat.diagnostics.shares import rows_figure, variables_figure
@@ -44,7 +43,7 @@ def kernel_figures(
     }
     if scales and comparison.strata is None and data.design.has_independent_rows:
         views["spectrum"] = partial(_telling_spectrum, data)
-    return {"data": partial(data_figure, design, groups=groups), **views}
+    return views
 
 
 def _telling_spectrum(data: Sample) -> Figure:

@@ -19,7 +19,6 @@ from kstat.measures.routes import Comparison
 from kstat.measures.sums import PairSums
 from kstat.measures.tiled import TiledPair
 from kstat.nulls.spectral import Spectrum, WeightedChiSquare, gamma_law
-from kstat.nulls.units import signs
 from kstat.results import Null
 from kstat.results.null import NullKind
 
@@ -36,7 +35,7 @@ def calibrate(problem: Problem, stored: Comparison, rng: np.random.Generator) ->
     """Judge the statistic against the null asked for. ``stored`` is what the result may keep."""
     options, layout = problem.options, problem.layout
     require_fitting_null(options.null, layout)
-    if options.null == "bootstrap" or layout.clusters is not None:
+    if problem.bootstraps:
         return _bootstrap(problem, stored, rng)
     pair = problem.comparison.pair()
     is_quick = pair.seconds(min(options.n_resamples, RESAMPLES)) <= QUICK
@@ -49,9 +48,7 @@ def calibrate(problem: Problem, stored: Comparison, rng: np.random.Generator) ->
     require_variation(problem, pair)
     if options.null == "auto" and not pair.limit_is_safe():
         return _permute(problem, pair, stored, rng)
-    kind: NullKind = "gamma" if options.null == "gamma" else "spectral"
-    outcome = asymptotic(pair.sums, kind, pair.spectra, _scale(problem), options)
-    return replace(outcome, pair=pair)
+    return asymptotic(pair, _scale(problem), options)
 
 
 def require_fitting_null(null: str, layout: Layout) -> None:
@@ -101,17 +98,17 @@ def affordable_count(
     return fewer, (note,) if fewer < count else ()
 
 
-def asymptotic(
-    sums: PairSums,
-    kind: NullKind,
-    spectra: Callable[[], tuple[Spectrum, Spectrum]],
-    scale: float,
-    options: Options,
-) -> Outcome:
+def least_count(options: Options) -> int:
+    """The draws that a route must afford, or else give way to a coarser one."""
+    return min(options.n_resamples, 999) if options.null == "auto" else options.n_resamples
+
+
+def asymptotic(pair: Pair, scale: float, options: Options) -> Outcome:
     """The statistic, ``scale`` times the inner product, against the spectral or the gamma law."""
-    unbiased = options.estimator == "unbiased"
+    kind: NullKind = "gamma" if options.null == "gamma" else "spectral"
+    sums, unbiased = pair.sums, options.estimator == "unbiased"
     statistic = scale * (sums.u_cross if unbiased else sums.cross)
-    law = _law(sums, spectra if kind == "spectral" else None, scale, unbiased)
+    law = _law(sums, pair.spectra if kind == "spectral" else None, scale, unbiased)
     if law is None:
         raise KstatError(
             "the statistic is the same however the rows are paired, so it has no limit law; "
@@ -122,6 +119,7 @@ def asymptotic(
         pvalue=float(law.sf(statistic)),
         null=Null(kind, limit=law),
         how=f"{kind} null",
+        pair=pair,
     )
 
 
@@ -167,13 +165,12 @@ def _rebuilt_spectra(comparison: Comparison) -> tuple[Spectrum, Spectrum]:
 
 def _permute(problem: Problem, pair: Pair, stored: Comparison, rng: np.random.Generator) -> Outcome:
     options, layout, comparison = problem.options, problem.layout, problem.comparison
-    least = min(options.n_resamples, 999) if options.null == "auto" else options.n_resamples
     exact = None if pair.approximation else pair
 
     def is_affordable(route: Pair) -> bool:
         # Features come so close to tiles, at a fraction of the cost, that tiles get little time.
         is_slow = isinstance(route, TiledPair) and options.null == "auto"
-        return _seconds(problem, route, least) <= (QUICK if is_slow else PATIENT)
+        return _seconds(problem, route, least_count(options)) <= (QUICK if is_slow else PATIENT)
 
     pair = comparison.coarsened(pair, is_affordable)
     require_variation(problem, pair)
@@ -213,10 +210,9 @@ def row_classes(comparison: Comparison) -> tuple[Integers | None, Integers | Non
 def _bootstrap(problem: Problem, stored: Comparison, rng: np.random.Generator) -> Outcome:
     pair, count = problem.comparison.held_pair(), problem.options.n_resamples
     require_variation(problem, pair)
-    units = problem.layout.units(rng)
-    values = pair.bootstrap(units, signs(count, int(units.max()) + 1, rng))
+    values = pair.bootstrap(*problem.layout.flips(count, rng))
     outcome = _resampled(problem, pair, stored, "bootstrap", values)
-    return replace(outcome, how=f"{count} draws of the wild bootstrap")
+    return replace(outcome, how=problem.layout.describe_flips(count))
 
 
 def _resampled(

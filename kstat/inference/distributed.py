@@ -23,7 +23,6 @@ from kstat.kernels.points import Points
 from kstat.measures.effect import Association
 from kstat.measures.partitioned import Census, PartitionedComparison, RankedRows, RemotePoints
 from kstat.results import HTest
-from kstat.results.null import NullKind
 from kstat.runtime.partitions import Partitions
 
 Choice = Callable[[Design], tuple[KernelTest, Design]]
@@ -139,8 +138,7 @@ def _calibrate(problem: Problem, sizes: Integers | None) -> Outcome:
         )
     unbiased = options.estimator == "unbiased"
     scale = statistic_scale(problem.test, pair.n, unbiased, sizes, comparison.y.name)
-    kind: NullKind = "gamma" if options.null == "gamma" else "spectral"
-    return replace(asymptotic(pair.sums, kind, pair.spectra, scale, options), pair=pair)
+    return asymptotic(pair, scale, options)
 
 
 def _points(blocks: list[Block]) -> list[Points]:

@@ -173,7 +173,7 @@ def _calibrate(grams: JointGrams, options: Options, rng: np.random.Generator) ->
         multipliers = signs(count, n, rng)[1:]
         between = np.vecdot(multipliers @ grams.core, multipliers) - grams.core.trace()
         values = np.append(statistic, grams.null_mean - shift + between / n)
-        how = f"{count} draws of the wild bootstrap"
+        how = Layout(n).describe_flips(count)
     else:
         count, notes = affordable_count(grams.seconds, options)
         values = grams.permuted(partial(shuffles, n, None), count, rng) - shift

@@ -99,6 +99,15 @@ class Layout:
             )
         return units.bundled(clusters, rng)
 
+    def flips(self, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
+        """Each row's unit, and the units' signs: as observed, and then in ``count`` draws."""
+        codes = self.units(rng)
+        return codes, units.signs(count, int(codes.max()) + 1, rng)
+
+    def describe_flips(self, count: int) -> str:
+        """The wild bootstrap, for a test's title."""
+        return f"{count} draws of the wild bootstrap"
+
     def describe(self, pairings: Permutations) -> str:
         """The permutations, for a test's title."""
         count = f"all {len(pairings)}" if pairings.exhaustive else len(pairings) - 1

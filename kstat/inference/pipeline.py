@@ -33,14 +33,15 @@ def run(test: KernelTest, call: Call, design: Design | None = None) -> HTest:
     """Carry out a test of two blocks, on the call's own design unless one is given."""
     problem = pose(test, call, design or call.design(test.groups))
     stored = stored_comparison(problem.comparison)
-    searches = problem.options.searches
-    if searches and "bandwidth" in call.changed and not has_bandwidth(problem):
+    searches, rng = problem.options.searches, call.generator()
+    if searches and has_bandwidth(problem):
+        return conclude(problem, search_bandwidths(problem, rng), stored, call)
+    if searches and "bandwidth" in call.changed:
         raise KstatError(
             f'bandwidth="{problem.options.bandwidth}" has no meaning here, as the kernels have no '
             "bandwidth to choose; leave it out"
         )
-    outcome = (search_bandwidths if searches else calibrate)(problem, stored, call.generator())
-    return conclude(problem, outcome, stored, call)
+    return conclude(problem, calibrate(problem, stored, rng), stored, call)
 
 
 def pose(test: KernelTest, call: Call, design: Design) -> Problem:
@@ -164,8 +165,8 @@ def conclude(problem: Problem, outcome: Outcome, stored: Comparison, call: Call)
         call=call.text(),
         about=test.about + outcome.about + about_null(outcome.null.kind, layout),
         figures={
-            **kernel_figures(kept_design, stored, groups=test.groups, scales=outcome.scales),
             "data": partial(data_figure, observed, groups=test.groups),
+            **kernel_figures(kept_design, stored, groups=test.groups, scales=outcome.scales),
             **outcome.figures,
         },
     )

@@ -51,6 +51,11 @@ class Problem:
     observed: Design | None = None
 
     @property
+    def bootstraps(self) -> bool:
+        """Whether the null is the wild bootstrap, by choice or because there are clusters."""
+        return self.options.null == "bootstrap" or self.layout.clusters is not None
+
+    @property
     def sizes(self) -> Integers | None:
         """The sizes of the groups, in a test of groups."""
         return np.bincount(self.comparison.y.points.nominal[0]) if self.test.groups else None

@@ -10,7 +10,7 @@ from kstat.errors import KstatError
 from kstat.inference.adaptive.findings import with_findings
 from kstat.inference.adaptive.ladders import climb, searches
 from kstat.inference.adaptive.supremum import supremum
-from kstat.inference.calibrate import QUICK, affordable_count, calibrate, row_classes
+from kstat.inference.calibrate import QUICK, affordable_count, row_classes
 from kstat.inference.options import RESAMPLES
 from kstat.inference.problem import Outcome, Problem, resampled_null
 from kstat.measures.adaptive import evidence
@@ -19,8 +19,7 @@ from kstat.measures.adaptive.members import Members
 from kstat.measures.blockwise import blockwise_scores, blockwise_seconds
 from kstat.measures.bootstrap import family_bootstrap
 from kstat.measures.family import permuted_scores, scoring_seconds, shuffle_balance
-from kstat.measures.routes import DENSE_ROWS, Comparison
-from kstat.nulls.units import signs
+from kstat.measures.routes import DENSE_ROWS
 from kstat.results import About, Null
 from kstat.results.null import NullKind, is_floor
 
@@ -39,10 +38,8 @@ ABOUT = About(
 )
 
 
-def search_bandwidths(problem: Problem, stored: Comparison, rng: np.random.Generator) -> Outcome:
-    """Test under ``bandwidth="adaptive"`` or ``"sup"``; with nothing to search, test as usual."""
-    if not has_bandwidth(problem):
-        return calibrate(problem, stored, rng)
+def search_bandwidths(problem: Problem, rng: np.random.Generator) -> Outcome:
+    """Test under ``bandwidth="adaptive"`` or ``"sup"``, where some block `has_bandwidth`."""
     _refuse_unused(problem)
     if problem.options.bandwidth == "sup":
         return supremum(problem, rng)
@@ -137,11 +134,10 @@ class _Draws:
 def _resample(problem: Problem, x: Members, y: Members, rng: np.random.Generator) -> _Draws:
     """Scores under the null, by the cheapest scheme that is exact for the layout."""
     options, layout, n = problem.options, problem.layout, problem.layout.n
-    if options.null == "bootstrap" or layout.clusters is not None:
-        units, count = layout.units(rng), options.n_resamples
-        flips = signs(count, int(units.max()) + 1, rng)
+    if problem.bootstraps:
+        units, flips = layout.flips(options.n_resamples, rng)
         scores = family_bootstrap(x.family, y.family, units, flips, layout.strata)
-        return _Draws(scores, "bootstrap", f"{count} draws of the wild bootstrap")
+        return _Draws(scores, "bootstrap", layout.describe_flips(options.n_resamples))
     if _suits_blocks(problem, x, y):
         count, notes = affordable_count(partial(blockwise_seconds, n, x.rank, y.rank), options)
         scores = blockwise_scores(x.take, y.take, n, count, rng, layout.strata)

@@ -5,12 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from kstat.arrays import Floats
-from kstat.inference.calibrate import PATIENT, affordable_count, require_variation, row_classes
+from kstat.inference.calibrate import (
+    PATIENT,
+    affordable_count,
+    least_count,
+    require_variation,
+    row_classes,
+)
 from kstat.inference.problem import Outcome, Problem, resampled_null
 from kstat.measures.pair import Pair
 from kstat.measures.routes import Comparison
 from kstat.nulls.resampled import SINGLE
-from kstat.nulls.units import signs
 from kstat.results import About
 from kstat.results.null import NullKind
 
@@ -33,10 +38,9 @@ def supremum(problem: Problem, rng: np.random.Generator) -> Outcome:
     ]
     kind: NullKind = "permutation"
     count, exhaustive, notes = options.n_resamples, False, tuple[str, ...]()
-    if options.null == "bootstrap" or layout.clusters is not None:
-        units = layout.units(rng)
-        flips = signs(count, int(units.max()) + 1, rng)
-        kind, how = "bootstrap", f"{count} draws of the wild bootstrap"
+    if problem.bootstraps:
+        units, flips = layout.flips(count, rng)
+        kind, how = "bootstrap", layout.describe_flips(count)
         pairs = (each.held_pair() for each in grid)
         rows = [_anchored(problem, pair, pair.bootstrap(units, flips)) for pair in pairs]
     else:
@@ -65,8 +69,7 @@ def supremum(problem: Problem, rng: np.random.Generator) -> Outcome:
 
 
 def _affordable(problem: Problem, comparison: Comparison) -> Pair:
-    options = problem.options
-    least = min(options.n_resamples, 999) if options.null == "auto" else options.n_resamples
+    least = least_count(problem.options)
     return comparison.coarsened(
         comparison.pair(), lambda pair: len(GRID) * pair.seconds(least) <= PATIENT
     )

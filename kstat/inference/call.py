@@ -11,9 +11,10 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from kstat.checks import is_among
 from kstat.errors import KstatError
 from kstat.formula import Design, Source
-from kstat.inference.options import Options, Seed
+from kstat.inference.options import LIMIT_NULLS, Options, Seed
 from kstat.runtime import working
 
 P = ParamSpec("P")
@@ -27,6 +28,7 @@ _SYNONYMS = {
     "workers": "n_jobs",
     "sigma": "bandwidth",
 }
+NO_DRAWS_NOTE = "n_resamples was not used: a p-value from a limit law takes no draws."
 
 
 def entry_point(function: Callable[P, R]) -> Callable[P, R]:
@@ -95,18 +97,21 @@ class Call:
         )
 
     def design(self, groups: bool = False) -> Design:
-        """The formula evaluated on the data."""
-        return self.source().design(groups=groups)
+        """The formula evaluated on the data, with a note if the draws asked for cannot be made."""
+        design = self.source().design(groups=groups)
+        is_idle = "n_resamples" in self.changed and is_among(self.options.null, LIMIT_NULLS)
+        return design.noted(NO_DRAWS_NOTE) if is_idle else design
 
     def with_options(self, **changes: Any) -> "Call":
         """The same call, as the user sees it, carried out with other options."""
         return replace(self, options=replace(self.options, **changes))
 
-    def text(self, seeded: bool = True) -> str:
-        """The Python that repeats the call on a frame named ``data``."""
+    def text(self, seeded: bool = True, inputs: str | None = None) -> str:
+        """The Python that repeats the call on a frame named ``data``, or on other ``inputs``."""
+        inputs = inputs or f"{_spelt(self.formula)}, data"
         options = {**self.changed, **({"rng": self.seed} if seeded else {})}
         arguments = [f"{name}={_spelt(value)}" for name, value in options.items()]
-        return f"kstat.{self.name}({', '.join([_spelt(self.formula), 'data', *arguments])})"
+        return f"kstat.{self.name}({', '.join([inputs, *arguments])})"
 
 
 def _advice(unknown: str, options: list[str]) -> str:

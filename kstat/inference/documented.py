@@ -38,7 +38,11 @@ SHARED = {
         'How the p-value is found: "permutation", "spectral", "gamma" or "bootstrap" for a kernel '
         'test, "permutation" or "asymptotic" for a classical one. "auto" takes a valid, quick one.',
     ),
-    "n_resamples": ("int", "How many draws to make. Fewer arrangements than that are all listed."),
+    "n_resamples": (
+        "int",
+        "How many draws to make, if the null is found by resampling. Fewer arrangements than that "
+        "are all listed.",
+    ),
     "rng": (
         "int or numpy.random.Generator",
         "The source of randomness. The result's ``seed`` replays it, also when this is None.",

@@ -35,6 +35,7 @@ RESAMPLES = 9999
 MOST_RESAMPLES = 10_000_000
 MOST_RANK = 10_000
 SEARCHES = ("adaptive", "sup")
+LIMIT_NULLS = ("spectral", "gamma", "asymptotic")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -97,3 +97,10 @@ def test_layout_puts_like_items_side_by_side():
 def test_refusals(arguments, options, words):
     with pytest.raises(kstat.KstatError, match=words):
         kstat.kernel_sort(*arguments, **options)
+
+
+def test_the_report_spells_the_call():
+    x = np.random.default_rng(0).normal(size=(6, 2))
+    assert "kstat.kernel_sort(x, y, rng=3)" in kstat.kernel_sort(x, x[::-1], rng=3).to_json()
+    layout = kstat.kernel_sort(x, grid=(2, 3), rng=3)
+    assert "kstat.kernel_sort(x, grid=(2, 3), rng=3)" in layout.to_json()

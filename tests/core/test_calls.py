@@ -176,3 +176,24 @@ def test_help_shows_every_parameter_of_a_public_function(name):
         for word in line.partition(" : ")[0].split(",")
     }
     assert set(inspect.signature(function).parameters) <= described
+
+
+@pytest.mark.parametrize(
+    ("test", "formula", "null"),
+    [
+        (kstat.mmd_test, "y ~ g", "gamma"),
+        (kstat.kernel_test, "y ~ x", "spectral"),
+        (kstat.hsic_test, "~ y + x + z", "spectral"),
+        (kstat.dcov_test, "~ y + x + z", "gamma"),
+        (kstat.kci_test, "y ~ x | z", "gamma"),
+        (kstat.t_test, "y ~ g", "asymptotic"),
+        (kstat.cor_test, "y ~ x", "asymptotic"),
+    ],
+)
+def test_draws_that_a_limit_law_leaves_unused_are_noted(test, formula, null):
+    y, x, z = np.random.default_rng(0).normal(size=(3, 60))
+    data = {"y": y, "x": x, "z": z, "g": np.arange(60) % 2}
+    plain, asked = test(formula, data, null=null), test(formula, data, null=null, n_resamples=99)
+    assert asked.pvalue == plain.pvalue
+    [note] = [note for note in asked.notes if note not in plain.notes]
+    assert note.startswith("n_resamples was not used")

@@ -118,7 +118,7 @@ def kernel_sort(
         _agreement=agreement(a, b, match.order)[back],
         _similarities=paired_similarities(a, b, match.order),
         _columns=columns(left)[:SHOWN_COLUMNS],
-        _call=call.text().replace('"", data', "x" if shape else "x, y", 1),
+        _call=call.text(inputs="x" if shape else "x, y"),
     )
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from kstat.analysis.multiple import Findings, Plan, Trial, choose_test, with_distances
 from kstat.analysis.multiple_table import Subjects, family_table
+from kstat.analysis.space import dropped_notes
 from kstat.arrays import Integers
 from kstat.codes import rows_by_code
 from kstat.errors import KstatError
 from kstat.formula import Block, Design, as_groups
-from kstat.inference.call import Call, entry_point
-from kstat.inference.choose import makes_strata
+from kstat.inference.call import NO_DRAWS_NOTE, Call, entry_point
+from kstat.inference.choose import makes_strata, with_possible_bandwidth
 from kstat.inference.conditional import kci, run_kci
 from kstat.inference.documented import documented
 from kstat.inference.layout import Layout, strata_of
@@ -22,7 +23,6 @@ from kstat.inference.options import Bandwidth, KernelChoice, NaAction, NullChoic
 from kstat.inference.pipeline import pose, run
 from kstat.inference.problem import KernelTest, Problem
 from kstat.measures.routes import Rank
-from kstat.render.text import omission_notes
 from kstat.results import About, Table
 
 TESTS = {"kernel": MMD, "mmd": MMD, "energy": ENERGY}
@@ -67,7 +67,8 @@ def pairwise(
     alpha : float, default 0.05
         The level at which an adjusted p-value is significant.
     bandwidth, scale : optional
-        As in the chosen test, whose defaults they have.
+        As in the chosen test, whose defaults they have; but a named ``kernel`` takes the median
+        bandwidth unless "adaptive" is asked for.
     n_resamples : int, optional
         The most draws of any one test. By default, as many as the adjustment needs.
     {shared}
@@ -101,6 +102,7 @@ def pairwise(
         by_regression = False
     else:
         by_regression = design.given is not None and name == "kernel" and plan.adjust != "maxT"
+    call = call if by_regression else with_possible_bandwidth(call)
     strata = None if by_regression else strata_of(design, call.name)[1]
     about = kci.ABOUT if by_regression else chosen.about
     pairs = np.column_stack(np.triu_indices(len(levels), 1))
@@ -110,6 +112,8 @@ def pairwise(
         findings.permute_jointly(Layout(design.n, strata), groups.member)
     else:
         findings.resample(np.arange(len(groups.pairs)), groups.attempt)
+    if by_regression and n_resamples is not None and not findings.draws.any():
+        design = design.noted(NO_DRAWS_NOTE)
     given = f", given {design.given.name}" if design.given else ""
     if call.options.searches and not by_regression:
         about += About("The bandwidth was adapted to each pair.")
@@ -118,7 +122,7 @@ def pairwise(
         Subjects(levels, groups.pairs, ("group1", "group2"), "differ"),
         f"Which groups of {design.blocks[1].name} differ in {design.blocks[0].name}{given}?",
         About("Each pair of groups was tested on its own rows.") + about,
-        [*design.notes, *omission_notes(design.n_dropped)],
+        dropped_notes(design),
     )
 
 

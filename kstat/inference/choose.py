@@ -1,7 +1,6 @@
 """The test that chooses a test."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,13 +73,12 @@ def kernel_test(
     True
     """
     call = Call.of(kernel_test, locals())
-    searchable = "bandwidth" in call.changed or not (null == "gamma" or rank == "full")
     if is_dask(data):
         return run_distributed(_plain_test, call)
-    return on_any_formula(partial(_two_blocks, searchable), call, call.design())
+    return on_any_formula(_two_blocks, call, call.design())
 
 
-def _two_blocks(searchable: bool, call: Call, design: Design) -> HTest:
+def _two_blocks(call: Call, design: Design) -> HTest:
     if design.given is not None:
         given = design.given.name
         if not makes_strata(design.given):
@@ -92,8 +90,14 @@ def _two_blocks(searchable: bool, call: Call, design: Design) -> HTest:
         reason = f"The test is given {given}: rows are compared only with those of the same level."
         design = _with_reason(replace(design, given=levels), reason)
     test, design = _plain_test(design)
-    # The gamma law and the exact statistic exist for one bandwidth only.
-    return run(test, call if searchable else call.with_options(bandwidth="median"), design)
+    return run(test, with_possible_bandwidth(call), design)
+
+
+def with_possible_bandwidth(call: Call) -> Call:
+    """The gamma law and the exact statistic need one bandwidth, so a default search gives way."""
+    needs_one = call.options.null == "gamma" or call.options.rank == "full"
+    is_default = "bandwidth" not in call.changed
+    return call.with_options(bandwidth="median") if needs_one and is_default else call
 
 
 def _may_be_subjects(variable: Variable) -> bool:

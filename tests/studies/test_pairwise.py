@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import kstat
 from kstat import KstatError
@@ -88,3 +89,68 @@ def test_tiny_groups_are_enumerated_and_hopeless_pairs_are_named():
 def test_refusals(formula, options, message):
     with pytest.raises(KstatError, match=message):
         kstat.pairwise(formula, groups([0, 0, 0]).assign(x=np.arange(60)), **options)
+
+
+def visits(rng):
+    """Three arms of twelve subjects, each seen five times."""
+    subject = np.arange(180) // 5
+    y = 2 * rng.normal(size=36)[subject] + 0.3 * rng.normal(size=180)
+    return pd.DataFrame({"y": y, "g": np.repeat(list("abc"), 60), "subject": subject})
+
+
+def sensors(rng):
+    """Three slow series, recorded at the same times."""
+    y = lfilter([1], [1, -0.9], rng.normal(size=(3, 360)))[:, 60:].ravel()
+    return pd.DataFrame({"y": y, "g": np.repeat(list("abc"), 300), "t": np.arange(900) % 300})
+
+
+def phases(rng):
+    """One slow series, in which the three groups take turns at random."""
+    y = lfilter([1], [1, -0.9], rng.normal(size=660))[60:]
+    return pd.DataFrame(
+        {"y": y, "g": rng.permutation(list("abc") * 10).repeat(20), "t": range(600)}
+    )
+
+
+DEPENDENT = [(visits, {"cluster": "subject"}), (sensors, {"time": "t"}), (phases, {"time": "t"})]
+
+
+@pytest.mark.parametrize("test", [kstat.kernel_test, kstat.energy_test])
+@pytest.mark.parametrize(("draw", "option"), DEPENDENT)
+def test_dependent_rows_get_the_single_test_in_any_order(draw, option, test):
+    data = draw(np.random.default_rng(0)).sample(frac=1, random_state=0)
+    data.loc[3, "y"] = np.nan
+    options = {"n_resamples": 199, "rng": 1, **option}
+    table = kstat.pairwise("y ~ g", data, test=test, **options).tidy()
+    assert len(table) == 3
+    for row in table.itertuples():
+        single = test("y ~ g", data[data["g"].isin([row.group1, row.group2])], **options)
+        assert (row.n, row.p_value, row.null) == (single.n, single.pvalue, single.null.kind)
+        assert (row.statistic, row.effect) == pytest.approx((single.statistic, single.effect))
+
+
+@pytest.mark.parametrize(("draw", "option"), DEPENDENT)
+def test_dependent_rows_make_no_false_findings_and_hide_no_true_one(draw, option):
+    def found(seed, shift=0, **options):
+        data = draw(np.random.default_rng(seed))
+        data["y"] += shift * (data["g"] == "c")
+        table = kstat.pairwise("y ~ g", data, test="energy", n_resamples=199, rng=seed, **options)
+        return table.tidy()["significant"].sum()
+
+    assert sum(found(seed) > 0 for seed in range(8)) >= 4
+    assert sum(found(seed, **option) > 0 for seed in range(12)) <= 2
+    assert found(0, shift=8, **option) == 2
+
+
+@pytest.mark.parametrize("option", [{"null": "gamma"}, {"rank": "full"}])
+def test_the_search_gives_way_as_in_kernel_test(option):
+    data = groups([0, 1])
+    row = kstat.pairwise("y ~ g", data, rng=1, **option).tidy().iloc[0]
+    single = kstat.mmd_test("y ~ g", data, rng=1, **option)
+    assert (row["statistic"], row["p_value"]) == (single.statistic, single.pvalue)
+
+
+def test_draws_that_a_numeric_z_leaves_unused_are_noted():
+    data = groups([0, 1], 40).assign(z=np.sin(np.arange(80)))
+    assert "n_resamples was not used" in kstat.pairwise("y ~ g | z", data, n_resamples=99).notes[0]
+    assert not kstat.pairwise("y ~ g | z", data, n_resamples=99, null="bootstrap").notes

@@ -6,6 +6,7 @@ import pytest
 from definitions import centred, distances, hsic_statistic, median_gram
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import kstat
 from kstat import KstatError
@@ -189,6 +190,39 @@ def test_clusters_are_honoured():
     data["subject"] = np.arange(200) // 8
     assert kstat.screen("~ . - subject", data, rng=0).tidy()["significant"].sum() > 5
     assert not kstat.screen("~ .", data, cluster="subject", rng=0).tidy()["significant"].any()
+
+
+def slow_series(width):
+    """Independent series with long memories, but for v1, which follows v0."""
+    values = lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=(width, 360)))[:, 60:]
+    values[1] += 2 * values[0]
+    return (
+        pd.DataFrame(values.T).add_prefix("v").assign(t=range(300)).sample(frac=1, random_state=0)
+    )
+
+
+def test_series_are_honoured():
+    data = slow_series(6)
+    assert kstat.screen("~ . - t", data, test="dcov", rng=0).tidy()["significant"].sum() > 2
+    table = by_pair(kstat.screen("~ .", data, test="dcov", time="t", n_resamples=999, rng=0))
+    assert len(table) == 15
+    assert list(table.index[table["significant"]]) == ["v0 v1"]
+
+
+@pytest.mark.parametrize(
+    ("test", "bar", "missing"), [("hsic", "", 0), ("dcov", "", 0.1), ("kci", " | v3", 0.1)]
+)
+def test_each_pair_of_series_gets_the_single_test(test, bar, missing):
+    data = slow_series(4)
+    data = data.mask(np.random.default_rng(1).random(data.shape) < missing)
+    options = {"time": "t", "n_resamples": 199, "rng": 1}
+    table = kstat.screen(f"~ v0 + v1 + v2{bar}", data, test=test, **options).tidy()
+    assert len(table) == 3
+    for row in table.itertuples():
+        single = getattr(kstat, f"{test}_test")(f"{row.y} ~ {row.x}{bar}", data, **options)
+        assert (row.n, row.p_value, row.null) == (single.n, single.pvalue, single.null.kind)
+        assert row.statistic == pytest.approx(single.statistic)
+        assert row.effect == pytest.approx(single.effect, abs=1e-4)
 
 
 @pytest.mark.parametrize("options", [{"test": "hsic"}, {"test": "dcov"}, {"adjust": "maxT"}])

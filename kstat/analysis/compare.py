@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kstat.analysis.named_tests import Tests, labelled_tests, open_options
+from kstat.analysis.named_tests import NAMES, Tests, labelled_tests, open_options
 from kstat.analysis.roster import GROUPS, PLAIN, ROSTER, STRATA, Case, Entry
 from kstat.diagnostics.data import data_figures
 from kstat.errors import KstatError
@@ -135,23 +135,8 @@ def _entries(tests: Tests | None) -> dict[str, Entry]:
     """The tests asked for. One of the roster keeps its entry, under any options."""
     if tests is None:
         return ROSTER
-    if isinstance(tests, Mapping):
-        labelled = labelled_tests({label: _resolved(test) for label, test in tests.items()})
-    else:
-        several = tests if isinstance(tests, Iterable) and not isinstance(tests, str) else [tests]
-        labels = {entry.test: label for label, entry in ROSTER.items()}
-        found = labelled_tests(map(_resolved, several))
-        labelled = {labels.get(test, label): test for label, test in found.items()}
+    labelled = labelled_tests(tests, NAMES | {"cor_test": NAMES["pearson"]})
     return {label: replace(_nearest(test), test=test) for label, test in labelled.items()}
-
-
-def _resolved(test: Any) -> Any:
-    """A label of the roster, or a correlation's name, as its function."""
-    if not isinstance(test, str):
-        return test
-    label = "pearson" if test in ("cor", "cor_test") else test
-    entry = ROSTER.get(label) or ROSTER.get(f"cor_test ({label})")
-    return entry.test if entry else test
 
 
 def _nearest(test: Callable[..., Any]) -> Entry:

@@ -6,21 +6,30 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
-from kstat.analysis.roster import ROSTER
+from kstat.analysis.roster import CORRELATIONS, ROSTER
 from kstat.errors import KstatError
+from kstat.inference.classical.correlation import cor_test
 
 Test = str | Callable[..., Any]
 Tests = Test | Iterable[Test] | Mapping[str, Test]
 
+NAMES: dict[str, Callable[..., Any]] = {
+    **{label: entry.test for label, entry in ROSTER.items()},
+    "cor_test": cor_test,
+    **{str(method): test for method, test in CORRELATIONS.items()},
+}
 
-def labelled_tests(tests: Tests) -> dict[str, Callable[..., Any]]:
+
+def labelled_tests(
+    tests: Tests, known: Mapping[str, Callable[..., Any]] = NAMES
+) -> dict[str, Callable[..., Any]]:
     """Each test as a function, under its label."""
     if isinstance(tests, Mapping):
-        labelled = {str(label): _function(test) for label, test in tests.items()}
+        labelled = {str(label): _function(test, known) for label, test in tests.items()}
     else:
-        several = isinstance(tests, Iterable) and not isinstance(tests, str)
+        several = tests if isinstance(tests, Iterable) and not isinstance(tests, str) else [tests]
         labelled = {}
-        for function in map(_function, tests if several else [tests]):  # type: ignore[arg-type]
+        for function in (_function(test, known) for test in several):
             if (label := name_of(function)) in labelled:
                 raise KstatError(f"two tests are called {label}; pass a dict that labels them")
             labelled[label] = function
@@ -30,18 +39,19 @@ def labelled_tests(tests: Tests) -> dict[str, Callable[..., Any]]:
 
 
 def name_of(function: Callable[..., Any]) -> str:
-    """A function's name, with the options that ``functools.partial`` has fixed."""
+    """Its label in the roster, or its name with the options that ``partial`` has fixed."""
+    for label, entry in ROSTER.items():
+        if entry.test is function:
+            return label
     if isinstance(function, partial):
         options = ", ".join(f"{name}={value!r}" for name, value in function.keywords.items())
         return f"{name_of(function.func)}({options})"
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _function(test: object) -> Callable[..., Any]:
+def _function(test: object, known: Mapping[str, Callable[..., Any]]) -> Callable[..., Any]:
     if callable(test):
         return test
-    functions = [getattr(entry.test, "func", entry.test) for entry in ROSTER.values()]
-    known: dict[str, Callable[..., Any]] = {function.__name__: function for function in functions}
     for name in (test, f"{test}_test"):
         if isinstance(name, str) and name in known:
             return known[name]

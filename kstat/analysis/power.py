@@ -99,6 +99,7 @@ def power(
     pvalues, refusals = _simulate(simulation, cells, runs, n_jobs or -1)
     frame = _rates(pvalues, cells, list(simulation.tests), alpha, conf_level)
     options = {"runs": runs, "alpha": alpha, "formula": formula, "n_resamples": n_resamples}
+    options["conf_level"] = None if conf_level == 0.95 else conf_level
     spelt = "".join(f"{name}={value!r}, " for name, value in options.items() if value is not None)
     varied = [name for name in cells[0] if len({repr(cell[name]) for cell in cells}) > 1]
     return Table(

@@ -140,7 +140,7 @@ def _local_seconds(case: Case, draws: int) -> float:
     return 0.0 if STRATA.holds(case) else 5e-7 * case.design.n * draws
 
 
-_COR = {method: partial(cor_test, method=method) for method in METHODS}
+CORRELATIONS = {method: partial(cor_test, method=method) for method in METHODS}
 
 ROSTER = {
     "kernel_test": Entry(kernel_test, "anything, at any scale"),
@@ -159,10 +159,14 @@ ROSTER = {
     "friedman_rafsky_test": Entry(
         friedman_rafsky_test, "any difference, weakly", OF_GROUPS, _tree_seconds
     ),
-    "cor_test (pearson)": Entry(_COR["pearson"], "a straight-line trend", OF_COLUMNS),
-    "cor_test (spearman)": Entry(_COR["spearman"], "a monotonic trend", OF_COLUMNS),
-    "cor_test (kendall)": Entry(_COR["kendall"], "a monotonic trend", (*OF_COLUMNS, STRATA)),
-    "cor_test (xi)": Entry(_COR["xi"], "left as a function of right", (*OF_COLUMNS, STRATA)),
+    "cor_test (pearson)": Entry(CORRELATIONS["pearson"], "a straight-line trend", OF_COLUMNS),
+    "cor_test (spearman)": Entry(CORRELATIONS["spearman"], "a monotonic trend", OF_COLUMNS),
+    "cor_test (kendall)": Entry(
+        CORRELATIONS["kendall"], "a monotonic trend", (*OF_COLUMNS, STRATA)
+    ),
+    "cor_test (xi)": Entry(
+        CORRELATIONS["xi"], "left as a function of right", (*OF_COLUMNS, STRATA)
+    ),
     "chisq_test": Entry(chisq_test, "any dependence of levels", (*OF_BLOCKS, TABLE)),
     "power_divergence_test": Entry(power_divergence_test, "dependence on a coarse grid", OF_BLOCKS),
     "mi_test": Entry(mi_test, "any dependence, best if local", OF_BLOCKS, _mi_seconds),

@@ -148,3 +148,17 @@ def test_the_sinusoid_has_its_density():
 def test_generators_refuse_bad_parameters(make):
     with pytest.raises(KstatError):
         make()
+
+
+def test_tests_have_the_names_that_compare_knows_and_the_call_replays():
+    grid = {"n": 30}
+    tests = ["cor", "spearman", "cor_test (kendall)"]
+
+    def study(rng, n):
+        return "y ~ x", {"y": rng.normal(size=n), "x": np.arange(n)}
+
+    result = kstat.power(study, tests, grid, runs=4, conf_level=0.5, n_jobs=1)
+    labels = ["cor_test", "cor_test (spearman)", "cor_test (kendall)"]
+    assert result.tidy()["test"].tolist() == labels
+    replayed = eval(result.call.removesuffix(")") + ", n_jobs=1)", {"kstat": kstat, **locals()})
+    assert replayed.tidy().equals(result.tidy())

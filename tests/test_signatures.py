@@ -1,6 +1,7 @@
 """Every public function takes the shared options in the same way."""
 
 import inspect
+import pydoc
 
 import pytest
 
@@ -60,3 +61,12 @@ def test_help_describes_every_parameter(name):
     lines = inspect.getdoc(getattr(kstat, name)).splitlines()
     heads = [line.partition(" : ")[0] for line in lines if " : " in line]
     assert set(parameters(name)) <= {word for head in heads for word in head.split(", ")}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_help_shows_the_real_signature_without_the_types_spelt_out(name):
+    function = getattr(kstat, name)
+    written = inspect.signature(function.__wrapped__).parameters.values()
+    text = pydoc.render_doc(function, renderer=pydoc.plaintext).partition(function.__doc__[:20])[0]
+    assert all(f"{p.name}={p.default!r}" in text for p in written if p.default is not p.empty)
+    assert "numpy" not in text

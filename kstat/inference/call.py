@@ -33,12 +33,12 @@ NO_DRAWS_NOTE = "n_resamples was not used: a p-value from a limit law takes no d
 
 def entry_point(function: Callable[P, R]) -> Callable[P, R]:
     """Make a function public: it refuses options not its own, and obeys n_jobs and progress."""
-    names = list(inspect.signature(function).parameters)
+    signature = inspect.signature(function)
     options = list(function.__kwdefaults__ or ())
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if unknown := next((name for name in kwargs if name not in names), None):
+        if unknown := next((name for name in kwargs if name not in signature.parameters), None):
             raise KstatError(
                 f"{function.__name__} has no option {unknown}; {_advice(unknown, options)}"
             )
@@ -51,6 +51,9 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
         ):
             return function(*args, **kwargs)
 
+    # help() would spell the types' aliases out, over many lines. The docstring has them in words.
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    call.__signature__ = signature.replace(parameters=bare)  # type: ignore[attr-defined]
     return call
 
 

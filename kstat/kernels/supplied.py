@@ -1,5 +1,8 @@
 """Kernels that the user supplies, as a function or as a matrix."""
 
+# Keeps the signature that help() shows for Function as short as it is written.
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self

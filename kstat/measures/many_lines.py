@@ -23,7 +23,7 @@ def line_sums(columns: list[Column], pairs: Integers) -> Floats:
     own = _centred(n, squares, np.vecdot(row_sums, row_sums), totals**2)
     by_side = np.column_stack([totals / (2 * n), *own])
     crosses = np.empty((2, len(pairs)))
-    tree = np.empty(2 ** (kept.shape[1] - 1).bit_length() * 2, dtype=complex)
+    tree = np.empty(2 ** (kept.shape[1] - 1).bit_length(), dtype=complex)
     _crosses(values, orders, ranks, pairs, sides.of_pairs, kept, row_sums, tree, crosses)
     x, y = sides.of_pairs.T
     mixed = _centred(n[x], crosses[0], crosses[1], totals[x] * totals[y])
@@ -72,26 +72,30 @@ def _crosses(
     """Σ|x_i - x_j||y_i - y_j|, and the inner product of the row sums.
 
     The first is 2·Σ x_i(2L_i - r_i), where r_i sums y_i's distances and L_i those to rows of lower
-    x. A binary tree over y's ranks holds the count and the sum of those rows as one complex number;
-    its node 0 stays empty, which spares the walk a branch.
+    x. In a binary tree over y's ranks, each node holds the count and the sum of those rows in its
+    left half, as one complex number. The walk multiplies by 0 or 1, which is quicker than a branch.
     """
-    one, leaves = np.uint64(1), np.uint64(len(tree) // 2)
+    one, leaves = np.uint64(1), np.uint64(len(tree))
     depth = round(np.log2(leaves))
     for k in range(len(pairs)):
         x, y, rank = values[pairs[k, 0]], values[pairs[k, 1]], ranks[pairs[k, 1]]
         keep, x_sums, y_sums = kept[sides[k, 0]], sums[sides[k, 0]], sums[sides[k, 1]]
         tree[:] = 0
-        earlier, cross, rows = 0j, 0.0, 0.0
+        seen = seen_sum = cross = rows = 0.0
         for i in orders[pairs[k, 0]]:
             if not keep[i]:
                 continue
-            entry, lower, node = complex(1, y[i]), 0j, leaves + rank[i]
+            value, node, lower, lower_sum = y[i], leaves + rank[i], 0.0, 0.0
             for _ in range(depth):
-                lower += tree[(node - one) * (node & one)]
-                tree[node] += entry
+                is_right = float(np.int64(node & one))
                 node >>= one
-            signed = lower + lower - earlier
-            cross += x[i] * (2 * (signed.real * y[i] - signed.imag) - y_sums[i])
+                left, is_left = tree[node], 1 - is_right
+                lower += is_right * left.real
+                lower_sum += is_right * left.imag
+                tree[node] = complex(left.real + is_left, left.imag + is_left * value)
+            apart = (2 * lower - seen) * value - (2 * lower_sum - seen_sum)
+            cross += x[i] * (2 * apart - y_sums[i])
             rows += x_sums[i] * y_sums[i]
-            earlier += entry
+            seen += 1
+            seen_sum += value
         out[0, k], out[1, k] = 2 * cross, rows

@@ -71,7 +71,7 @@ class Precomputed(Kernel):
     name = "precomputed"
 
     @classmethod
-    def from_gram(cls, matrix: Floats, variable: str) -> "Precomputed":
+    def from_gram(cls, matrix: Floats, variable: str) -> Precomputed:
         """Check a Gram matrix."""
         if not is_positive_when_centred(matrix):
             raise KstatError(
@@ -81,7 +81,7 @@ class Precomputed(Kernel):
         return cls(matrix)
 
     @classmethod
-    def from_distances(cls, matrix: Floats, exponent: float, variable: str) -> "Precomputed":
+    def from_distances(cls, matrix: Floats, exponent: float, variable: str) -> Precomputed:
         """The kernel that a power of a semimetric induces, with its origin at the mean."""
         gram = double_centre(-0.5 * matrix**exponent)
         if not is_positive_when_centred(gram):

@@ -63,7 +63,7 @@ def test_projection_equals_least_squares_with_indicators():
     hat = design @ np.linalg.pinv(design)
     assert span.df == 11
     assert span.fitted(target) == pytest.approx(hat @ target)
-    assert span.leverage() == pytest.approx(hat.diagonal())
+    assert span.leverage == pytest.approx(hat.diagonal())
     units = np.arange(60) // 10
     pieces = np.eye(6)[units].T * target
     taken = np.diag(pieces @ hat @ pieces.T) / (pieces**2).sum(axis=1)

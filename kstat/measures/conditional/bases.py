@@ -46,7 +46,9 @@ def waves(line: Floats, count: int) -> Floats:
     out = np.empty((max(count, 2), len(line)))
     out[0], out[1] = line, line * line - 1
     if count > 2:
-        before = np.sin(np.pi / 2 * np.tanh(line / REACH))
+        # All but sin(πt/2), at a tenth of the cost.
+        t = np.tanh(line / REACH)
+        before = t * (1.5 - t * t / 2)
         twice = 2 * before
         last = twice * before - 1
         for wave in out[2:]:

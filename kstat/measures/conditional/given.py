@@ -18,6 +18,7 @@ from kstat.measures.conditional import bases
 from kstat.measures.conditional.bases import Basis
 from kstat.measures.conditional.projection import Projection, standardised
 from kstat.measures.conditional.search import Candidate, Steps
+from kstat.runtime import parallel_map, spans
 
 SAMPLE_ROWS, SAMPLE_GROWTH = 3000, 25
 LEAST_SPARE_ROWS = 8
@@ -139,8 +140,11 @@ class Given:
 
 def varying_columns(points: Points) -> Floats:
     """The numeric columns that are not constant, standardised, one *row* each."""
-    columns = points.standardised().coordinates
-    return standardised(columns[columns.min(axis=1) < columns.max(axis=1)])
+    columns = points.coordinates
+    ranges = np.ptp(columns, axis=1)
+    # In units of the range, squares neither overflow nor vanish.
+    columns = (columns - columns[:, :1])[ranges > 0] / ranges[ranges > 0, None]
+    return standardised(columns)
 
 
 def eigenfunctions(embedding: Embedding, count: int) -> Floats:
@@ -153,10 +157,16 @@ def eigenfunctions(embedding: Embedding, count: int) -> Floats:
     values = features.dense(some)
     axes = principal_axes(values.T, count)
     embedding.require_varying(len(axes) > 0)
-    if some is not points:
-        values = features.then(axes.T, np.zeros(features.rank)).dense(points)
-        return np.asarray(np.subtract(values.T, values.mean(axis=0)[:, None], order="C"))
-    return _centred(axes @ values.T)
+    if some is points:
+        return _centred(axes @ values.T)
+    out = np.empty((len(axes), points.n))
+
+    def fill(rows: slice) -> None:
+        out[:, rows] = axes @ features(points.take(rows)).T
+
+    list(parallel_map(fill, spans(points.n, SAMPLE_ROWS), "Features"))
+    out -= out.mean(axis=1, keepdims=True)
+    return out
 
 
 def leading(functions: Floats, count: int) -> Floats:

@@ -58,9 +58,9 @@ class Component:
         for x, y, z in self.terms:
             weighted = x.variances * self.inflation**2
             if z is None:
-                parts.append(weighted @ y.variances.T)
+                parts.append(np.inner(weighted, y.variances))
             else:
-                parts.append(products(weighted, y.variances) @ (z**2).T)
+                parts.append(np.inner(products(weighted, y.variances), z**2))
         return np.concatenate([part.ravel() for part in parts])
 
 
@@ -123,7 +123,7 @@ def score_sums(component: Component) -> ScoreSums:
         scores = component.scores(rows)
         total = scores.sum(axis=1)
         scores *= component.inflation[rows]
-        return total, scores @ scores.T, np.einsum("ki,ki->i", scores, scores)
+        return total, np.inner(scores, scores), np.einsum("ki,ki->i", scores, scores)
 
     total, outer, fourth = np.zeros(component.width), np.zeros((component.width,) * 2), 0.0
     for part_total, part_outer, lengths in parallel_map(sums, component.chunks(), "Scores"):

@@ -1,11 +1,15 @@
-"""Least squares on a basis that grows. Here, as in its callers, each *row* is a function."""
+"""Least squares on a basis that grows. Here, as in its callers, each *row* is a function.
+
+Sums over observations are taken by ``np.inner``. With so small a result ``@`` would keep the GIL,
+and the two sides' regressions would wait for each other.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from kstat.arrays import Floats, Integers
@@ -16,7 +20,7 @@ from kstat.runtime import require_memory, spans
 DEPENDENT = 1e-9
 MOST_ERROR = 1e-9
 MERGED_VALUES = 2**19
-CACHED_ROWS = 4096
+CACHED_VALUES = 2**16
 
 
 def squares(functions: Floats) -> Floats:
@@ -53,12 +57,13 @@ class Projection:
         """The blocks in one array."""
         return np.concatenate([np.empty((0, self.n)), *self.blocks])
 
-    @property
+    @cached_property
     def df(self) -> int:
         """The dimension of the span."""
         levels = 1 if self.strata is None else int(self.strata.max()) + 1
         return levels + sum(map(len, self.blocks))
 
+    @cached_property
     def leverage(self) -> Floats:
         """The weight of each observation in its own fitted value."""
         strata = self.strata
@@ -71,40 +76,46 @@ class Projection:
         strata = np.zeros(self.n, dtype=np.intp) if self.strata is None else self.strata
         heights = np.bincount(strata)[strata] ** -0.5
         means = pieces @ sparse.csr_array((heights, (np.arange(self.n), strata)))
-        taken = sum((squares(pieces @ block.T) for block in self.blocks), (means**2).sum(axis=1))
+        overlap = np.hstack([np.empty((means.shape[0], 0)), *(pieces @ b.T for b in self.blocks)])
+        taken = np.vecdot(overlap, self._coefficients(overlap)) + (means**2).sum(axis=1)
         return np.asarray(taken / (np.bincount(units, residual**2) + 1e-300))
 
-    def centred(self, functions: Floats) -> Floats:
-        """The functions less their means within strata."""
-        return np.asarray(functions - self._means(functions))
-
-    def _means(self, functions: Floats) -> Floats:
-        if self.strata is None:
-            return np.broadcast_to(functions.mean(axis=-1, keepdims=True), functions.shape)
-        return np.take(stratum_means(functions.T, self.strata).T, self.strata, axis=-1)
+    def centred(self, functions: Floats, out: Floats | None = None) -> Floats:
+        """The functions less their means within strata. ``out`` may be the functions."""
+        return np.asarray(np.subtract(functions, self._means(functions), out=out))
 
     def residuals(self, functions: Floats, out: Floats | None = None) -> Floats:
-        """What the span leaves of the functions. ``out`` may be the functions themselves."""
-        out = np.empty(functions.shape) if out is None else out
-        for rows, fit in self._fits(functions):
-            np.subtract(functions[..., rows], fit, out=out[..., rows])
+        """What the span leaves of the functions. ``out`` may be the functions."""
+        out = self.centred(functions, out)
+        for rows, part in self._parts(out):
+            out[..., rows] -= part
         return out
 
     def fitted(self, functions: Floats) -> Floats:
         """The part of the functions that lies in the span."""
-        out = np.empty(functions.shape)
-        for rows, fit in self._fits(functions):
-            out[..., rows] = fit
-        return out
+        left = self.residuals(functions)
+        return np.subtract(functions, left, out=left)
 
-    def _fits(self, functions: Floats) -> Iterator[tuple[slice, Floats]]:
-        """The fitted values, on a span of rows at a time, so that they stay in the cache."""
-        means, parts = self._means(functions), [(functions @ b.T, b) for b in self.blocks]
-        for rows in spans(self.n, CACHED_ROWS):
-            fit = means[..., rows].copy()
-            for coefficients, block in parts:
-                fit += coefficients @ block[:, rows]
-            yield rows, fit
+    def _means(self, functions: Floats) -> Floats:
+        if self.strata is None:
+            return np.asarray(functions.mean(axis=-1, keepdims=True))
+        return np.take(stratum_means(functions.T, self.strata).T, self.strata, axis=-1)
+
+    def _overlap(self, functions: Floats) -> Floats:
+        """The inner products with the blocks' functions, which run along the last axis."""
+        nothing = np.empty((*functions.shape[:-1], 0))
+        return np.concatenate([nothing, *(np.inner(functions, b) for b in self.blocks)], axis=-1)
+
+    def _coefficients(self, overlap: Floats) -> Floats:
+        return overlap
+
+    def _parts(self, functions: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Each block's part of the fit, on as many rows at a time as stay in the cache."""
+        ends = np.cumsum([len(block) for block in self.blocks], dtype=np.intp)
+        each = np.split(self._coefficients(self._overlap(functions)), ends, axis=-1)
+        for rows in spans(self.n, max(1024, CACHED_VALUES * self.n // max(functions.size, 1))):
+            for coefficients, block in zip(each, self.blocks, strict=False):
+                yield rows, coefficients @ block[:, rows]
 
     def extended(self, functions: Floats) -> "Projection":
         """The projection on this span and these functions."""
@@ -123,9 +134,57 @@ class Projection:
         return replace(self, blocks=(np.concatenate(blocks),) if small else blocks, error=error)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Refit(Projection):
+    """A span grown on many rows, where making its blocks orthonormal would take most of the time.
+
+    It solves the normal equations instead. ``gram`` holds the blocks' inner products, and a ridge
+    that leaves out what ``Projection`` would find dependent.
+    """
+
+    base: Projection
+    gram: Floats
+    ridge: Floats
+
+    @classmethod
+    def of(cls, base: Projection) -> "Refit":
+        """Start from an orthonormal span."""
+        size = sum(map(len, base.blocks))
+        return cls(
+            base.n, base.strata, base.blocks, base=base, gram=np.eye(size), ridge=np.zeros(size)
+        )
+
+    def extended(self, functions: Floats) -> "Refit":
+        """The span with these functions, which it takes over and centres."""
+        ridge = np.concatenate([self.ridge, DEPENDENT * squares(functions) + 1e-300])
+        new = self.centred(functions, out=functions)
+        across = self._overlap(new)
+        gram = np.block([[self.gram, across.T], [across, np.inner(new, new)]])
+        return replace(self, blocks=(*self.blocks, new), gram=gram, ridge=ridge)
+
+    @cached_property
+    def df(self) -> int:
+        """The dimension of the span."""
+        added = np.flatnonzero(self.ridge)
+        lost = self._coefficients(np.diag(self.ridge)[added])[:, added].trace()
+        return self.base.df + round(len(added) - float(lost))
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """That of the base, and an even share of the little that the other functions add."""
+        return self.base.leverage + (self.df - self.base.df) / self.n
+
+    @cached_property
+    def _factor(self) -> Floats:
+        return np.asarray(linalg.cholesky(self.gram + np.diag(self.ridge), lower=True))
+
+    def _coefficients(self, overlap: Floats) -> Floats:
+        return np.asarray(linalg.cho_solve((self._factor, True), overlap.T, check_finite=False).T)
+
+
 def _orthonormal(functions: Floats) -> tuple[Floats, float]:
     """An orthonormal basis of the functions, and the least squared length that it scaled up."""
-    gram = functions @ functions.T
+    gram = np.inner(functions, functions)
     if not len(gram) or gram.diagonal().max() <= DEPENDENT:
         return functions[:0], 1.0
     factor, pivots, rank, _ = lapack.dpstrf(gram, tol=DEPENDENT, lower=1)

@@ -14,7 +14,7 @@ from kstat.kernels.points import Rows
 from kstat.measures.conditional import bases
 from kstat.measures.conditional.bases import Basis
 from kstat.measures.conditional.given import Given
-from kstat.measures.conditional.projection import Projection, squares, standardised
+from kstat.measures.conditional.projection import Projection, Refit, squares, standardised
 from kstat.measures.conditional.search import (
     Candidate,
     Offer,
@@ -44,7 +44,7 @@ class Regression:
 
     def __init__(self, given: Given, sample: Rows, guide: Floats) -> None:
         self.given, self.sample = given, sample
-        self._span, self._sample_span = given.span, given.sample_span
+        self._span, self._sample_span = Refit.of(given.span), given.sample_span
         self._pending: list[Floats] = []
         self._sources: list[Candidate | Steps] = [*given.candidates, *given.steps]
         self._link: list[Candidate | Steps] = []

@@ -48,6 +48,13 @@ class Features:
         return cls(residuals, span.fitted(residuals**2))
 
     @classmethod
+    def pooled(cls, residuals: Floats, span: Projection) -> "Features":
+        """The same for functions whose variances are taken to rise and fall together."""
+        sizes = squares(residuals)
+        total = span.fitted(np.einsum("ki,ki->i", residuals, residuals))
+        return cls(residuals, np.outer(sizes / sizes.sum(), total))
+
+    @classmethod
     def joined(cls, parts: list["Features"]) -> "Features":
         """All the parts' functions together."""
         if len(parts) == 1:
@@ -94,7 +101,7 @@ class Residuals:
         Fitting shrinks the residuals' products more than it shrinks the spread of their sum.
         """
         if units is None:
-            leverage = self.span.leverage()
+            leverage = self.span.leverage
         else:
             leverage = self.span.unit_leverage(self.location.at_most(1).values[0], units)
         return np.asarray((1 - np.minimum(leverage, MOST_LEVERAGE)) ** -0.25)
@@ -111,6 +118,7 @@ class _Fit:
 
     location: Features
     spread: Features
+    detail: Features
     fitted: Floats
     unexplained: Floats
     regression: Regression
@@ -122,7 +130,7 @@ def residuals(block: Points | Embedding, given: Given, rank: int | None = None) 
     sample = given.sample_for(points)
     if isinstance(block, Embedding):
         fits = [_fit_as_they_are(eigenfunctions(block, rank or KERNEL_RANK), given, sample)]
-        return _assemble(fits, _nothing(given.n), given)
+        return _assemble(fits, fits[0].detail, given)
     rank, columns = rank or RANK, varying_columns(points)
     shares = np.array([rank_quantiles(column) for column in columns]).reshape(columns.shape)
     if len(columns) > rank:
@@ -138,10 +146,10 @@ def residuals(block: Points | Embedding, given: Given, rank: int | None = None) 
     more = targets if alone else targets[:0]
     for part in _parts(len(columns)):
         fits.append(_fit_numbers(columns[part], shares[part], given, sample, more))
-    regression = fits[0].regression
-    if not alone and len(targets):
-        regression = _learnt(targets, targets[0], given, sample)
-    return _assemble(fits, _detail(targets, regression.span, fits if alone else []), given)
+    if alone or not len(targets):
+        return _assemble(fits, fits[0].detail, given)
+    span = _learnt(targets, targets[0], given, sample).span
+    return _assemble(fits, _detail(span.residuals(targets), span), given)
 
 
 def _parts(count: int) -> list[slice]:
@@ -179,7 +187,8 @@ def _fit_as_they_are(targets: Floats, given: Given, sample: Rows) -> _Fit:
     spread = left[kept].std(axis=1).max(initial=1e-300)
     location = Features.of(left[kept] / spread, regression.span)
     fitted = (targets - left)[kept] / spread
-    return _Fit(location, _nothing(given.n), fitted, unexplained * kept, regression)
+    nothing = _nothing(given.n)
+    return _Fit(location, nothing, nothing, fitted, unexplained * kept, regression)
 
 
 def _fit_numbers(columns: Floats, shares: Floats, given: Given, sample: Rows, more: Floats) -> _Fit:
@@ -193,17 +202,20 @@ def _fit_numbers(columns: Floats, shares: Floats, given: Given, sample: Rows, mo
     odd, even = np.tanh(distance / 3), np.exp(np.maximum(-(distance**2) / 4, -50))
     # A column of two values has no spread apart from its mean.
     even = even[[len(np.unique(row[sample])) > 2 for row in shares[kept]]]
+    bounded = np.concatenate([odd, even, more[: len(more) * kept.any()]])
     if kept.any():
-        regression.learn(np.concatenate([odd, even, more]))
+        regression.learn(bounded)
     span = regression.span
-    location, scale = standardised(span.residuals(odd)), span.residuals(even)
-    sizes = scale.std(axis=1, keepdims=True)
+    span.residuals(bounded, out=bounded)
+    location, scale, detail = np.split(bounded, np.cumsum([len(odd), len(even)]))
+    location, sizes = standardised(location), scale.std(axis=1, keepdims=True)
     varies = sizes[:, 0] > 1e-6
     fitted = [(targets - left)[kept] / unit, (even - scale)[varies] / sizes[varies]]
     scale = _apart_from(scale[varies] / sizes[varies], location)
     return _Fit(
         Features.of(location, span),
         Features.of(scale, span),
+        _detail(_apart_from(detail, np.concatenate([location, scale])), span),
         np.concatenate(fitted),
         unexplained * kept,
         regression,
@@ -266,22 +278,22 @@ def _detail_functions(shares: Floats, factors: list[Integers]) -> Floats:
     return standardised(eigenfunctions(Embedding(kernel, points), count))
 
 
-def _detail(targets: Floats, span: Projection, fits: list[_Fit]) -> Features:
-    """The targets' residuals, less what the fits' own features already hold."""
-    left = span.residuals(targets)
-    for fit in fits:
-        if not len(fit.location):
-            return _nothing(span.n)
-        left = _apart_from(left, np.concatenate([fit.location.values, fit.spread.values]))
+def _detail(left: Floats, span: Projection) -> Features:
+    """The features of what the span left of the detail functions."""
+    sizes = squares(left) / span.n
     # Of a function that z all but fixes, much of what is left is the regression's own error.
-    left = left[squares(left) > LEAST_DETAIL * span.n]
-    return Features.of(left / left.std(axis=1).max(initial=1e-300), span)
+    left = left[sizes > LEAST_DETAIL]
+    if not len(left):
+        return _nothing(span.n)
+    left /= np.sqrt(sizes.max())
+    return Features.pooled(left, span)
 
 
 def _apart_from(functions: Floats, others: Floats) -> Floats:
     """The functions less their regression on the others."""
-    overlap = np.linalg.lstsq(others @ others.T, others @ functions.T, rcond=1e-9)[0]
-    return np.asarray(functions - overlap.T @ others)
+    gram, overlap = np.inner(others, others), np.inner(others, functions)
+    fit = np.linalg.lstsq(gram, overlap, rcond=1e-9)[0].T @ others
+    return np.subtract(functions, fit, out=fit)
 
 
 def _assemble(fits: list[_Fit], detail: Features, given: Given) -> Residuals:

@@ -19,6 +19,7 @@ from kstat.measures.conditional.projection import (
     standardised,
     unit_length,
 )
+from kstat.runtime import compiled
 
 # The best of all thresholds gains this much by chance.
 THRESHOLD_COST = 8.0
@@ -54,11 +55,12 @@ class Candidate:
         """Evaluate the functions that are to be tried."""
         size = basis.tried
         values = span.centred(unit_length(basis.first(size, sample)))
-        return cls(basis, values, values @ values.T + DEPENDENT * np.eye(size)).less(span.basis)
+        gram = np.inner(values, values) + DEPENDENT * np.eye(size)
+        return cls(basis, values, gram).less(span.basis)
 
     def less(self, added: Floats) -> "Candidate":
         """The candidate once the span has gained these orthonormal functions."""
-        overlap = self.values @ added.T
+        overlap = np.inner(self.values, added)
         return Candidate(self.basis, self.values, self.gram - overlap @ overlap.T)
 
     def offer(self, span: Projection, residuals: Floats, room: int) -> Offer:
@@ -68,7 +70,7 @@ class Candidate:
         if size < stride:
             return Offer(0.0, self.basis, stride)
         factor = factor[:size, :size]
-        parts = lapack.dtrtrs(factor, self.values[:size] @ residuals.T, lower=1)[0]
+        parts = lapack.dtrtrs(factor, np.inner(self.values[:size], residuals), lower=1)[0]
         is_new = factor.diagonal() ** 2 > 100 * DEPENDENT
         spent, shares = is_new.cumsum(), (parts**2 * is_new[:, None]).cumsum(axis=0).max(axis=1)
         gains = ((_likelihood_gain(shares, span) - 2 * spent) * (spent <= room))[
@@ -80,39 +82,39 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Every function that is ``height``, or 1, below a threshold on a line and 0 above it.
+    """Every function that is ``heights`` below a threshold on a line and 0 above it.
 
-    ``order`` sorts the sample, ``cuts`` lie between its rows and are NaN between ties, and
-    ``lengths`` are the squared lengths of what the span leaves of the functions.
+    ``order`` sorts the sample, and the other arrays follow it. ``cuts`` lie between its rows and
+    are NaN between ties, and ``lengths`` are the squared lengths of what the span leaves of the
+    functions.
     """
 
     line: Floats
     order: Integers
     cuts: Floats
-    height: Floats | None
+    heights: Floats
     lengths: Floats
 
     @classmethod
     def of(
         cls, line: Floats, sample: Rows, span: Projection, height: Floats | None = None
     ) -> "Steps":
-        """Sort the sample along the line. ``height`` is given on the sample."""
+        """Sort the sample along the line. ``height`` is given on the sample, and is 1 if not."""
         order = np.argsort(line[sample])
         values = line[sample][order]
         gaps = np.diff(values)
         cuts = np.where(gaps > 1e-7, values[:-1] + gaps / 2, np.nan)
         heights = np.ones(len(cuts)) if height is None else height[order[:-1]]
         lengths = np.cumsum(heights**2) - np.cumsum(heights) ** 2 / span.n
-        return cls(line, order, cuts, height, lengths).less(span.basis)
+        return cls(line, order, cuts, heights, lengths).less(span.basis)
 
     def less(self, added: Floats) -> "Steps":
         """The steps once the span has gained these orthonormal functions."""
-        sums = self._sums(added)
-        return replace(self, lengths=self.lengths - np.einsum("ki,ki->i", sums, sums))
+        return replace(self, lengths=self.lengths - self._squared_overlaps(added, largest=False))
 
     def best(self, residuals: Floats) -> tuple[Floats, Floats]:
         """The largest share of any residual that a step explains, and its threshold."""
-        shares = (self._sums(residuals) ** 2).max(axis=0) / np.maximum(self.lengths, 1e-3)
+        shares = self._squared_overlaps(residuals, largest=True) / np.maximum(self.lengths, 1e-3)
         shares[np.isnan(self.cuts)] = 0
         # Cuts that split alike must not be told apart by rounding errors.
         place = int(np.argmax(shares >= shares.max() * (1 - 1e-9)))
@@ -124,10 +126,22 @@ class Steps:
         step = Basis(lambda _, rows: (self.line[rows] > cut)[None] * 1.0, 1, 1)
         return Offer(float(_likelihood_gain(share, span)) - THRESHOLD_COST, step, 1, THRESHOLD_COST)
 
-    def _sums(self, functions: Floats) -> Floats:
-        weighted = functions if self.height is None else functions * self.height
-        sums = np.take(weighted, self.order[:-1], axis=1)
-        return np.cumsum(sums, axis=1, out=sums)
+    def _squared_overlaps(self, functions: Floats, largest: bool) -> Floats:
+        """Each step's squared inner products with the functions: their largest, or their sum."""
+        out = np.zeros(len(self.cuts))
+        _running_squares(np.ascontiguousarray(functions), self.order, self.heights, largest, out)
+        return out
+
+
+@compiled
+def _running_squares(
+    functions: Floats, order: Integers, heights: Floats, largest: bool, out: Floats
+) -> None:
+    for k in range(len(functions)):
+        total = 0.0
+        for i in range(len(out)):
+            total += functions[k, order[i]] * heights[i]
+            out[i] = max(out[i], total * total) if largest else out[i] + total * total
 
 
 def sharp_offers(
@@ -161,10 +175,10 @@ def is_credible(offer: Offer, sample: Rows, span: Projection, residuals: Floats)
         return True
     left = span.residuals(unit_length(offer.basis.first(offer.count, sample)))
     # Orthonormalised in their own order, which no rounding error can change.
-    gram = left @ left.T + 100 * DEPENDENT * np.eye(len(left))
+    gram = np.inner(left, left) + 100 * DEPENDENT * np.eye(len(left))
     new = lapack.dtrtri(np.linalg.cholesky(gram), lower=1)[0] @ left
     new = new[squares(new) > 0.5]
-    evidence = ((new @ residuals.T) ** 2 / (new**2 @ (residuals**2).T + 1e-300)).sum(axis=0)
+    evidence = (np.inner(new, residuals) ** 2 / (np.inner(new**2, residuals**2) + 1e-300)).sum(0)
     return bool(evidence.max() > 1.5 * len(new) + 5 + offer.luck + np.log(len(residuals)))
 
 
@@ -220,6 +234,6 @@ class _Curve:
 
 
 def _solve(terms: Floats, target: Floats) -> Floats:
-    gram = terms @ terms.T
+    gram = np.inner(terms, terms)
     gram += 1e-7 * len(target) * np.eye(len(terms))
     return np.asarray(np.linalg.solve(gram, terms @ target))

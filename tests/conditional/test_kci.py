@@ -15,7 +15,7 @@ from kstat.formula import build_design
 from kstat.inference.conditional.adjusted import given_of, residuals_of
 from kstat.inference.conditional.kci import kci_pvalue
 from kstat.measures.conditional.kci import components, score_sums
-from kstat.measures.conditional.projection import Projection
+from kstat.measures.conditional.projection import Projection, Refit
 from kstat.nulls.components import Strongest, limit_law
 from kstat.nulls.spectral import gamma_law
 
@@ -68,6 +68,21 @@ def test_projection_equals_least_squares_with_indicators():
     pieces = np.eye(6)[units].T * target
     taken = np.diag(pieces @ hat @ pieces.T) / (pieces**2).sum(axis=1)
     assert span.unit_leverage(target, units) == pytest.approx(taken)
+
+
+@pytest.mark.parametrize("strata", [None, np.arange(300) % 7])
+def test_a_refit_equals_the_projection_though_its_functions_are_dependent(strata):
+    rng = np.random.default_rng(0)
+    functions, targets = 5 + rng.normal(size=(6, 300)), rng.normal(size=(2, 300))
+    base = Projection(300, strata).extended(functions[:2])
+    want = base.extended(functions)
+    refit = Refit.of(base).extended(1e6 * functions[1:4]).extended(functions[3:].copy())
+    units = np.arange(300) // 10
+    assert refit.df == want.df
+    assert refit.residuals(targets) == pytest.approx(want.residuals(targets), abs=1e-6)
+    assert refit.leverage.sum() == pytest.approx(want.df)
+    got = refit.unit_leverage(targets[0], units)
+    assert got == pytest.approx(want.unit_leverage(targets[0], units))
 
 
 def test_projection_stays_orthonormal_on_nearly_dependent_functions():
@@ -127,10 +142,11 @@ def test_pvalues_are_uniform_under_a_confounded_null():
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
 
 
-def test_rare_events_that_never_meet_are_no_evidence():
-    y, x = np.zeros((2, 400))
-    y[:20] = x[20:40] = 1
-    z = np.random.default_rng(0).normal(size=400)
+@pytest.mark.parametrize(("n", "events"), [(400, 20), (40_000, 200)])
+def test_rare_events_that_never_meet_are_no_evidence(n, events):
+    y, x = np.zeros((2, n))
+    y[:events] = x[events : 2 * events] = 1
+    z = np.random.default_rng(0).normal(size=n)
     assert kci_test("y ~ x | z", {"y": y, "x": x, "z": z}).pvalue > 0.3
 
 

@@ -7,7 +7,7 @@ from kstat.errors import KstatError
 from kstat.formula import Design
 from kstat.inference.call import Call
 from kstat.kernels.embedding import Embedding
-from kstat.measures.conditional.given import eigenfunctions
+from kstat.measures.conditional.eigenfunctions import eigenfunctions
 
 LEAST_ROWS = 20
 FEATURES = 16

@@ -18,7 +18,8 @@ from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.kernels import Linear
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points
-from kstat.measures.conditional.given import Given, eigenfunctions
+from kstat.measures.conditional.eigenfunctions import eigenfunctions
+from kstat.measures.conditional.given import Given
 from kstat.measures.conditional.residuals import Residuals, residuals
 from kstat.measures.routes import Comparison
 from kstat.results import About, HTest, Null

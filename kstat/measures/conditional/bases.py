@@ -18,7 +18,7 @@ REACH = 2.6
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """``first(k, rows)`` gives the first k functions on some rows, for k up to ``limit``.
+    """``first(k, rows)`` makes a new array of the first k functions on some rows, up to ``limit``.
 
     The first ``size`` are tried, in multiples of ``stride``. ``companions`` join any that are used.
     ``pair`` names the two lines whose interaction it is.

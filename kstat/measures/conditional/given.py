@@ -1,7 +1,6 @@
 """The conditioning block z, prepared once for every regression on it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import combinations
 
@@ -11,14 +10,14 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.kernels.embedding import Embedding
-from kstat.kernels.features import GOLDEN_RATIO, feature_map
+from kstat.kernels.features import GOLDEN_RATIO
 from kstat.kernels.points import Points, Rows, even_ranks
 from kstat.kernels.radial import Gaussian
 from kstat.measures.conditional import bases
 from kstat.measures.conditional.bases import Basis
+from kstat.measures.conditional.eigenfunctions import eigenfunctions
 from kstat.measures.conditional.projection import Projection, standardised
 from kstat.measures.conditional.search import Candidate, Steps
-from kstat.runtime import parallel_map, spans
 
 SAMPLE_ROWS, SAMPLE_GROWTH = 3000, 25
 LEAST_SPARE_ROWS = 8
@@ -135,7 +134,7 @@ class Given:
             yield Basis(partial(bases.bumps, self.points, centres), 48, min(room, MOST_BUMPS))
         if self._chosen:
             functions = eigenfunctions(self._chosen, min(room, CHOSEN_FUNCTIONS))
-            yield Basis(lambda k, rows: functions[:k, rows], len(functions), len(functions))
+            yield Basis(lambda k, rows: functions[:k, rows].copy(), len(functions), len(functions))
 
 
 def varying_columns(points: Points) -> Floats:
@@ -145,57 +144,6 @@ def varying_columns(points: Points) -> Floats:
     # In units of the range, squares neither overflow nor vanish.
     columns = (columns - columns[:, :1])[ranges > 0] / ranges[ranges > 0, None]
     return standardised(columns)
-
-
-def eigenfunctions(embedding: Embedding, count: int) -> Floats:
-    """At most ``count`` leading eigenfunctions of the centred kernel, each of variance λ."""
-    points = embedding.points
-    if embedding.level_weights() is not None:
-        return leading(bases.indicators(bucketed(points, count)[0], count), count)
-    some = points if points.n <= SAMPLE_ROWS else points.take(points.representatives(SAMPLE_ROWS))
-    features = feature_map(replace(embedding, points=some), 2 * count, tolerance=1e-4)
-    values = features.dense(some)
-    axes = principal_axes(values.T, count)
-    embedding.require_varying(len(axes) > 0)
-    if some is points:
-        return _centred(axes @ values.T)
-    out = np.empty((len(axes), points.n))
-
-    def fill(rows: slice) -> None:
-        out[:, rows] = axes @ features(points.take(rows)).T
-
-    list(parallel_map(fill, spans(points.n, SAMPLE_ROWS), "Features"))
-    out -= out.mean(axis=1, keepdims=True)
-    return out
-
-
-def leading(functions: Floats, count: int) -> Floats:
-    """The first ``count`` principal components, or fewer where the next has the same variance."""
-    return np.asarray(principal_axes(functions, count) @ _centred(functions))
-
-
-def principal_axes(functions: Floats, count: int) -> Floats:
-    """The combinations of the functions that ``leading`` takes."""
-    centred = _centred(functions)
-    values, axes = np.linalg.eigh(centred @ centred.T)
-    values, axes = values[::-1], axes.T[::-1]
-    floor = 1e-10 * values[:1].sum()
-    if len(values) > count and values[0] > values[count] + 100 * floor:
-        floor += values[count]
-    return np.asarray(axes[values > floor][:count])
-
-
-def _centred(functions: Floats) -> Floats:
-    return np.asarray(functions - functions.mean(axis=1, keepdims=True))
-
-
-def bucketed(points: Points, most: int) -> list[Integers]:
-    """Each factor's codes, renumbered by the levels' rows and dealt into at most ``most``."""
-    out: list[Integers] = []
-    for codes in points.nominal:
-        first_seen = np.unique(codes[points.order], return_index=True)[1]
-        out.append((first_seen.argsort().argsort() % most)[codes])
-    return out
 
 
 def _absorbed(factors: tuple[Integers, ...], n: int) -> tuple[Integers | None, list[Integers]]:

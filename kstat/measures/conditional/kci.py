@@ -10,15 +10,18 @@ import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.measures.conditional.bases import products
+from kstat.measures.conditional.features import Features
 from kstat.measures.conditional.given import Given
-from kstat.measures.conditional.residuals import Features, Residuals
+from kstat.measures.conditional.residuals import Residuals
 from kstat.nulls.units import indicators
 from kstat.runtime import checkpoint, parallel_map, spans
 
-CHUNK_VALUES = 2**17
+CHUNK_VALUES = 2**19
 # The scores' own variance is raised only when the regressions predict this much more of it.
 TRUSTED_EXCESS = 0.3
 MOST_JUDGED_ALONE = 16
+# Their own variance is sure when no single row could make up this share of it.
+NEGLIGIBLE_ROW = 0.01
 
 Term = tuple[Features, Features, Floats | None]
 
@@ -51,6 +54,14 @@ class Component:
             pairs = products(x.values[:, rows], y.values[:, rows])
             parts.append(pairs if z is None else products(pairs, z[:, rows]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def greatest_square(self) -> float:
+        """A bound on a row's squared scores, whichever values of x and y might have met."""
+
+        def peak(functions: Floats | None) -> float:
+            return 1 if functions is None else np.einsum("ki,ki->i", functions, functions).max()
+
+        return sum(peak(x.values) * peak(y.values) * peak(z) for x, y, z in self.terms if x and y)
 
     def predicted_variances(self) -> Floats:
         """The variance of each score's sum, from the variances of x and y given z."""
@@ -130,12 +141,16 @@ def score_sums(component: Component) -> ScoreSums:
         total += part_total
         outer += part_outer
         fourth += float(lengths @ lengths)
-    # Where two rare events happen never to meet, the scores alone show far too little variance.
-    predicted, shown = component.predicted_variances(), outer.diagonal() + 1e-12 * n
-    if component.width > MOST_JUDGED_ALONE:
-        # In a large table the empty cells are made up for by the full ones.
-        predicted, shown = np.full_like(shown, predicted.sum()), shown.sum()
-    excess = predicted / shown
-    scales = np.sqrt(np.maximum(excess - TRUSTED_EXCESS, 1))
+    scales = _scales(component, outer.diagonal() + 1e-12 * n)
     covariance = outer * scales * scales[:, None] / n
     return ScoreSums(component, float(total @ total) / n, scales, covariance, fourth / n**2)
+
+
+def _scales(component: Component, shown: Floats) -> Floats:
+    """Where two rare events happen never to meet, the scores show far too little variance."""
+    if component.greatest_square() < NEGLIGIBLE_ROW * shown.sum():
+        return np.ones_like(shown)
+    predicted = component.predicted_variances()
+    # In a large table the empty cells are made up for by the full ones.
+    excess = predicted.sum() / shown.sum() if len(shown) > MOST_JUDGED_ALONE else predicted / shown
+    return np.sqrt(np.maximum(excess - TRUSTED_EXCESS, np.ones_like(shown)))

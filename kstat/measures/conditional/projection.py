@@ -20,7 +20,7 @@ from kstat.runtime import require_memory, spans
 DEPENDENT = 1e-9
 MOST_ERROR = 1e-9
 MERGED_VALUES = 2**19
-CACHED_VALUES = 2**16
+CACHED_VALUES = 2**17
 
 
 def squares(functions: Floats) -> Floats:
@@ -28,9 +28,9 @@ def squares(functions: Floats) -> Floats:
     return np.asarray(np.vecdot(functions, functions))
 
 
-def unit_length(functions: Floats) -> Floats:
+def unit_length(functions: Floats, out: Floats | None = None) -> Floats:
     """Each function over its length; one that is 0 everywhere stays so."""
-    return np.asarray(functions / np.sqrt(squares(functions) + 1e-300)[..., None])
+    return np.asarray(np.multiply(functions, (squares(functions) + 1e-300)[..., None] ** -0.5, out))
 
 
 def standardised(functions: Floats) -> Floats:
@@ -155,7 +155,7 @@ class Refit(Projection):
         )
 
     def extended(self, functions: Floats) -> "Refit":
-        """The span with these functions, which it takes over and centres."""
+        """The span with these functions too, which it keeps and centres in place."""
         ridge = np.concatenate([self.ridge, DEPENDENT * squares(functions) + 1e-300])
         new = self.centred(functions, out=functions)
         across = self._overlap(new)

@@ -24,7 +24,7 @@ from kstat.measures.conditional.search import (
     sharp_offers,
 )
 from kstat.measures.conditional.seasons import season
-from kstat.runtime import checkpoint
+from kstat.runtime import checkpoint, require_memory
 
 MOST_ROUNDS = 24
 MOST_SEASONAL = 16
@@ -44,8 +44,7 @@ class Regression:
 
     def __init__(self, given: Given, sample: Rows, guide: Floats) -> None:
         self.given, self.sample = given, sample
-        self._span, self._sample_span = Refit.of(given.span), given.sample_span
-        self._pending: list[Floats] = []
+        self._refit, self._sample_span = Refit.of(given.span), given.sample_span
         self._sources: list[Candidate | Steps] = [*given.candidates, *given.steps]
         self._link: list[Candidate | Steps] = []
         if len(given.lines) > 1:
@@ -54,12 +53,8 @@ class Regression:
 
     @property
     def span(self) -> Projection:
-        """The span on all rows. Functions join it together, which saves passes over the rows."""
-        if self.given.m == self.given.n:
-            return self._sample_span
-        if self._pending:
-            self._span, self._pending = self._span.extended(np.concatenate(self._pending)), []
-        return self._span
+        """The span on all rows."""
+        return self._sample_span if self.given.m == self.given.n else self._refit
 
     def left(self, targets: Floats) -> Floats:
         """The residuals of a fit to the sample alone."""
@@ -83,11 +78,12 @@ class Regression:
             if room < 1 or not unfitted.any():
                 return
             if guide is not None:
-                self._link = self._along_fit(guide)
+                left = self.span.residuals(guide)
+                self._link = self._along_fit(guide - left)
             offer = self._best(residuals[unfitted] / np.sqrt(sizes[unfitted, None]), room)
             if offer is None and guide is not None and room >= 4:
                 # This reads all rows, as an even sample of a series would alias its cycles.
-                cycle = season(given.lines[:MOST_SEASONAL], self.span.residuals(guide))
+                cycle = season(given.lines[:MOST_SEASONAL], left)
                 offer = Offer(0.0, cycle, cycle.size) if cycle else None
             if offer is None:
                 return
@@ -97,8 +93,7 @@ class Regression:
         where = (self.sample, self._sample_span)
         return [Candidate.of(basis, *where), Steps.of(line, *where)]
 
-    def _along_fit(self, guide: Floats) -> list[Candidate | Steps]:
-        fitted = self.span.fitted(guide)
+    def _along_fit(self, fitted: Floats) -> list[Candidate | Steps]:
         # In a balanced design the fit is flat but for rounding errors, which betray the guide.
         if fitted.std() < FLAT_FIT:
             return []
@@ -111,7 +106,7 @@ class Regression:
         # The more there is to choose from, the more the best gains by chance.
         least = 2 + 1.5 * np.log(len(residuals) * (len(self.given.candidates) + 2))
         crossed = max(offers, key=lambda offer: offer.gain if offer.basis.pair else 0, default=None)
-        if crossed and crossed.basis.pair and crossed.gain > least:
+        if crossed and crossed.basis.pair and _may_be_sharp(crossed, offers, least):
             offers += sharp_offers(crossed.basis.pair, self.sample, span, residuals, room)
         worthy = [offer for offer in offers if offer.gain > least]
         # While much is left, taking the thrifty offers first often makes the lavish ones needless.
@@ -126,12 +121,13 @@ class Regression:
         growth = (given.n / given.m) ** 0.1 if offer.gain > CLEAR_GAIN else 1
         wanted = int(min(1.3 * offer.count * growth + 2, basis.limit, room))
         count = max(offer.count, wanted // basis.stride * basis.stride)
+        require_memory(16 * count * given.n, "the regression on z", "test a sample of the rows")
         functions = basis.first(count, slice(None))
         if basis.companions and count + len(given.lines) <= room:
             functions = np.concatenate([functions, basis.companions(slice(None))])
-        if given.m < given.n:
-            self._pending.append(functions)
         self._sample_span = before.extended(functions[:, self.sample])
+        if given.m < given.n:
+            self._refit = self._refit.extended(functions)
         added = self._sample_span.basis[len(before.basis) :]
 
         def renewed(source: Candidate | Steps) -> Candidate | Steps:
@@ -143,3 +139,9 @@ class Regression:
             return source.less(added)
 
         self._sources, self._link = ([*map(renewed, each)] for each in (self._sources, self._link))
+
+
+def _may_be_sharp(crossed: Offer, offers: list[Offer], least: float) -> bool:
+    """Whether an interaction is among the best offers, and is not plainly a mere product."""
+    is_product = crossed.count == 1 and crossed.gain > LARGE_GAIN
+    return not is_product and crossed.gain > max(least, *(offer.gain / 2 for offer in offers))

@@ -16,14 +16,9 @@ from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points, Rows
 from kstat.kernels.radial import Gaussian
 from kstat.measures.conditional import bases
-from kstat.measures.conditional.given import (
-    Given,
-    bucketed,
-    eigenfunctions,
-    leading,
-    principal_axes,
-    varying_columns,
-)
+from kstat.measures.conditional.eigenfunctions import bucketed, eigenfunctions, leading
+from kstat.measures.conditional.features import Features
+from kstat.measures.conditional.given import Given, varying_columns
 from kstat.measures.conditional.projection import Projection, squares, standardised
 from kstat.measures.conditional.regression import Regression
 
@@ -33,44 +28,6 @@ LIGHT_TAILS = 5.0
 NOTHING_LEFT = 1e-12
 LEAST_DETAIL = 0.15
 MOST_LEVERAGE = 0.9
-
-
-@dataclass(frozen=True, eq=False)
-class Features:
-    """Residual functions, one *row* each, and their variances at each observation's z."""
-
-    values: Floats
-    variances: Floats
-
-    @classmethod
-    def of(cls, residuals: Floats, span: Projection) -> "Features":
-        """From what the span left of some functions."""
-        return cls(residuals, span.fitted(residuals**2))
-
-    @classmethod
-    def pooled(cls, residuals: Floats, span: Projection) -> "Features":
-        """The same for functions whose variances are taken to rise and fall together."""
-        sizes = squares(residuals)
-        total = span.fitted(np.einsum("ki,ki->i", residuals, residuals))
-        return cls(residuals, np.outer(sizes / sizes.sum(), total))
-
-    @classmethod
-    def joined(cls, parts: list["Features"]) -> "Features":
-        """All the parts' functions together."""
-        if len(parts) == 1:
-            return parts[0]
-        values, variances = zip(*((part.values, part.variances) for part in parts), strict=True)
-        return cls(np.concatenate(values), np.concatenate(variances))
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def at_most(self, count: int) -> "Features":
-        """The functions, or their leading principal components if they are more than this."""
-        if len(self) <= count:
-            return self
-        axes = principal_axes(self.values, count)
-        return Features(axes @ self.values, axes**2 @ self.variances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,10 +114,6 @@ def _parts(count: int) -> list[slice]:
     return [slice(i, i + 1) for i in range(count)] if count <= MOST_SEPARATE else [slice(None)]
 
 
-def _nothing(n: int) -> Features:
-    return Features(np.empty((0, n)), np.empty((0, n)))
-
-
 def _level_functions(codes: Integers) -> Floats:
     """A factor's indicators, scaled to a total variance that grows slowly with its levels."""
     levels = int(codes.max()) + 1
@@ -187,7 +140,7 @@ def _fit_as_they_are(targets: Floats, given: Given, sample: Rows) -> _Fit:
     spread = left[kept].std(axis=1).max(initial=1e-300)
     location = Features.of(left[kept] / spread, regression.span)
     fitted = (targets - left)[kept] / spread
-    nothing = _nothing(given.n)
+    nothing = Features.none(given.n)
     return _Fit(location, nothing, nothing, fitted, unexplained * kept, regression)
 
 
@@ -284,9 +237,9 @@ def _detail(left: Floats, span: Projection) -> Features:
     # Of a function that z all but fixes, much of what is left is the regression's own error.
     left = left[sizes > LEAST_DETAIL]
     if not len(left):
-        return _nothing(span.n)
+        return Features.none(span.n)
     left /= np.sqrt(sizes.max())
-    return Features.pooled(left, span)
+    return Features.of(left, span)
 
 
 def _apart_from(functions: Floats, others: Floats) -> Floats:
@@ -305,7 +258,7 @@ def _assemble(fits: list[_Fit], detail: Features, given: Given) -> Residuals:
     return Residuals(
         location=location,
         spread=Features.joined([fit.spread for fit in fits]),
-        detail=detail if len(location) else _nothing(given.n),
+        detail=detail if len(location) else Features.none(given.n),
         span=span,
         fitted=np.concatenate([fit.fitted for fit in fits]),
         explained=float(max(1 - unexplained * (given.n - 1) / (given.n - span.df), 0)),

@@ -54,7 +54,8 @@ class Candidate:
     def of(cls, basis: Basis, sample: Rows, span: Projection) -> "Candidate":
         """Evaluate the functions that are to be tried."""
         size = basis.tried
-        values = span.centred(unit_length(basis.first(size, sample)))
+        values = basis.first(size, sample)
+        span.centred(unit_length(values, out=values), out=values)
         gram = np.inner(values, values) + DEPENDENT * np.eye(size)
         return cls(basis, values, gram).less(span.basis)
 

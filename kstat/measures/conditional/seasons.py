@@ -21,20 +21,23 @@ def season(lines: Floats, residual: Floats) -> Basis | None:
     bins = min(fft.next_fast_len(2 * n, real=True), MOST_BINS)
     signals = standardised(np.stack([residual, np.abs(residual)]))
     best, found = np.log(2 * bins * max(len(lines), 1)) + MARGIN, None
-    places = (lines - lines.min(axis=1, keepdims=True)) / np.ptp(lines, axis=1, keepdims=True)
     # Padding puts a frequency at every half cycle.
     binned = np.zeros((len(lines), 2, 2 * bins), np.float32)
-    for place, sums in zip(places, binned, strict=True):
-        cells = (place * (bins - 1) + 0.5001).astype(np.intp)
+    for line, sums in zip(lines, binned, strict=True):
+        cells = (_places(line) * (bins - 1) + 0.5001).astype(np.intp)
         sums[:, :bins] = [np.bincount(cells, signal) for signal in signals]
-    for place, spectra in zip(places, np.abs(fft.rfft(binned)), strict=True):
+    for line, spectra in zip(lines, np.abs(fft.rfft(binned)), strict=True):
         for heights in spectra:
             peak = 2 * FEWEST_CYCLES + int(heights[2 * FEWEST_CYCLES : -1].argmax())
             before, top, after = heights[peak - 1 : peak + 2].tolist()
             if top**2 / n > best and top > before:
                 vertex = peak + (after - before) / (2 * (2 * top - before - after))
-                best, found = top**2 / n, _cycle(place, np.pi * vertex * (1 - 1 / bins))
+                best, found = top**2 / n, _cycle(_places(line), np.pi * vertex * (1 - 1 / bins))
     return found
+
+
+def _places(line: Floats) -> Floats:
+    return np.asarray((line - line.min()) / np.ptp(line))
 
 
 def _cycle(places: Floats, frequency: float) -> Basis:

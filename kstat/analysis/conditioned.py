@@ -3,8 +3,9 @@
 import numpy as np
 
 from kstat.formula import Block, Variable
-from kstat.inference.conditional.adjusted import given_of, residuals_of
+from kstat.inference.conditional.adjusted import given_of, residuals_of, suited
 from kstat.inference.conditional.kci import kci_pvalue
+from kstat.measures.conditional.given import Given
 from kstat.measures.conditional.residuals import Residuals
 
 
@@ -17,16 +18,17 @@ class Conditioned:
         self._given = given_of(given or Block((constant,)))
         if given is None:
             self._given.modulators = np.empty((0, n))
-        self._residuals: dict[str, Residuals] = {}
+        self._residuals: dict[tuple[str, Given], Residuals] = {}
 
     def pvalue(self, y: Block, x: Block) -> float | None:
         """The p-value, or None if the given block determines a side and leaves nothing to test."""
-        left, right = self._left(y), self._left(x)
+        given = suited(self._given, (y, x))
+        left, right = self._left(y, given), self._left(x, given)
         if left.is_determined or right.is_determined:
             return None
-        return kci_pvalue(left, right, self._given)
+        return kci_pvalue(left, right, given)
 
-    def _left(self, block: Block) -> Residuals:
-        if block.name not in self._residuals:
-            self._residuals[block.name] = residuals_of(block, self._given)
-        return self._residuals[block.name]
+    def _left(self, block: Block, given: Given) -> Residuals:
+        if (block.name, given) not in self._residuals:
+            self._residuals[block.name, given] = residuals_of(block, given)
+        return self._residuals[block.name, given]

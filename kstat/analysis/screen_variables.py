@@ -17,7 +17,7 @@ from kstat.formula.terms import Terms
 from kstat.inference.calibrate import calibrate
 from kstat.inference.call import Call
 from kstat.inference.conditional import run_kci
-from kstat.inference.conditional.adjusted import Adjustment, given_of, residuals_of
+from kstat.inference.conditional.adjusted import Adjustment, given_of, residuals_of, suited
 from kstat.inference.conditional.kci import kci_result
 from kstat.inference.encode import embed, embed_blocks
 from kstat.inference.layout import Layout, strata_of
@@ -171,8 +171,9 @@ class Variables:
         rows = np.packbits(self._mask(design)).tobytes()
         is_own = [design.n == self.designs[k].n for k in self.pairs[pair]]
         given = self._cached(rows, partial(given_of, design.given), any(is_own))
+        given = suited(given, design.blocks)
         y, x = (
-            self._cached(k, partial(residuals_of, block, given), True)
+            self._cached((k, given), partial(residuals_of, block, given), True)
             if own
             else residuals_of(block, given)
             for k, block, own in zip(self.pairs[pair], design.blocks, is_own, strict=True)

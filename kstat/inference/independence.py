@@ -10,6 +10,7 @@ from kstat.inference.documented import documented
 from kstat.inference.layout import is_categorical
 from kstat.inference.methods import DCOV, HSIC, HSNIC
 from kstat.inference.options import (
+    EPSILON,
     RESAMPLES,
     Bandwidth,
     Estimator,
@@ -21,8 +22,6 @@ from kstat.inference.options import (
 from kstat.inference.pipeline import run
 from kstat.measures.routes import Rank
 from kstat.results import HTest
-
-EPSILON = 1e-3
 
 
 @entry_point

@@ -32,6 +32,7 @@ NaAction = Literal["omit", "raise"]
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
 
 RESAMPLES = 9999
+EPSILON = 1e-3
 MOST_RESAMPLES = 10_000_000
 MOST_RANK = 10_000
 SEARCHES = ("adaptive", "sup")

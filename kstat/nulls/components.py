@@ -66,9 +66,11 @@ def on_one_scale(values: Floats, shares: Floats) -> tuple[int, Floats]:
     """The component that is strongest in the first row, and each row's strongest on its scale.
 
     ``values`` has a column for each component: the observed value, then the draws. Gamma laws
-    fitted to the draws only rank the components, so their errors cannot harm the level.
+    only rank the components. They treat all rows alike, so their errors cannot harm the level.
     """
-    means, variances = values[1:].mean(axis=0), values[1:].var(axis=0)
+    # The largest value is drawn in, or a strong effect would swamp its own component's law.
+    tame = np.minimum(values, np.sort(values, axis=0)[-min(2, len(values))])
+    means, variances = tame.mean(axis=0) + 1e-12 * values.max() + 1e-300, tame.var(axis=0)
     scales = np.maximum(variances / means, 1e-9 * means)
     tails = np.maximum(special.gammaincc(means / scales, values / scales), SMALLEST_P)
     hazards = hazard(tails, shares)

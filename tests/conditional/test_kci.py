@@ -12,7 +12,7 @@ from scipy import stats
 import kstat
 from kstat import KstatError, kci_test
 from kstat.formula import build_design
-from kstat.inference.conditional.adjusted import given_of, residuals_of
+from kstat.inference.conditional.adjusted import given_of, residuals_of, suited
 from kstat.inference.conditional.kci import kci_pvalue
 from kstat.measures.conditional.kci import components, score_sums
 from kstat.measures.conditional.projection import Projection, Refit
@@ -199,6 +199,73 @@ def test_cached_pieces_give_the_same_pvalue():
     assert kci_pvalue(*prepared(MIXED, frame())) == pytest.approx(kci_test(MIXED, frame()).pvalue)
 
 
+def test_permuted_components_are_those_of_the_permuted_data():
+    data = frame(120, effect=0.3)
+    order = np.arange(120)
+    for rows in data.groupby("site").indices.values():
+        order[rows] = rows[::-1]
+    moved = data.assign(y=data.y.to_numpy()[order])
+    want = [score_sums(c).statistic for c in components(*prepared("y ~ x | site", moved))]
+    got = [c.permuted(order[None])[0] for c in components(*prepared("y ~ x | site", data))]
+    assert got == pytest.approx(want)
+
+
+def test_pairs_are_permuted_exactly():
+    rng = np.random.default_rng(0)
+    pair, arm = np.repeat(np.arange(11), 2), np.tile([0, 1], 11)
+    arm[-1] = 0
+    y = rng.normal(size=11)[pair] + arm + rng.normal(size=22) / 20
+    result = kci_test("y ~ C(arm) | C(pair)", {"y": y, "arm": arm, "pair": pair})
+    # All ten differences have one sign, which the sign test puts at 2/2¹⁰.
+    assert result.pvalue == pytest.approx(2 / 2**10)
+    assert result.method.endswith("permutations within strata")
+    assert "1 of 11 strata" in result.notes[-1]
+
+
+@pytest.mark.parametrize(("subjects", "n"), [(50, 100), (90, 300), (300, 6000)])
+def test_numbered_subjects_are_given_their_own_means(subjects, n):
+    rng = np.random.default_rng(0)
+    code = np.arange(n) % subjects if n == 100 else rng.integers(subjects, size=n)
+    effect = rng.normal(size=subjects)[code]
+    y, x = effect + rng.normal(size=(2, n))
+    result = kci_test("y ~ x | code", {"y": y, "x": x, "code": code})
+    assert result.parameters["df_y"] == result.parameters["df_x"] == len(set(code))
+    assert f"{len(set(code))} repeated values in code act as labels" in result.notes[0]
+    assert result.pvalue > 0.05
+
+
+def labels_found(data):
+    design = build_design("y ~ x | z", data)
+    return suited(given_of(design.given), design.blocks).labels is not None
+
+
+def test_a_rounded_measurement_is_seldom_taken_for_labels():
+    assert sum(labels_found(frame(300, seed).round({"z": 1})) for seed in range(50)) <= 5
+
+
+def test_a_measurement_of_whole_subjects_is_not_taken_for_labels():
+    data = frame(40).iloc[np.repeat(np.arange(40), 3)]
+    noise = np.random.default_rng(0).normal(size=(2, 120))
+    assert not labels_found(data.assign(y=data.y + noise[0]))
+    assert labels_found(data.assign(y=data.y + noise[0], x=data.x + noise[1]))
+
+
+def test_screen_sees_labels_as_the_single_test_does():
+    rng = np.random.default_rng(0)
+    code = rng.integers(40, size=200)
+    data = frame().assign(code=code, y=lambda d: d.y + 2 * rng.normal(size=40)[code])
+    table = kstat.screen("~ y + x + w | code", data).tidy()
+    want = [kci_test(f"{a} ~ {b} | code", data).pvalue for a, b in ("yx", "yw", "xw")]
+    assert sorted(table.p_value) == pytest.approx(sorted(want))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"rank": 100}, "lowered to 64"), ({"n_resamples": 99}, "not used")]
+)
+def test_an_option_that_is_not_followed_gets_a_note(options, words):
+    assert words in kci_test("y ~ x | z", frame(), **options).notes[-1]
+
+
 def test_the_nulls_agree():
     data = frame(400, 1, 0.1)
     spectral = kci_test("y ~ x | z", data).pvalue
@@ -259,7 +326,7 @@ def test_a_balanced_design_explains_nothing_and_hides_nothing(z, sizes):
     cell = np.repeat(np.arange(15), sum(sizes))
     y = 2 * (g == "a") + np.random.default_rng(0).normal(size=len(g))
     result = kci_test(f"y ~ g | {z}", {"y": y, "g": g, "z": cell // 5, "w": cell % 5})
-    assert result.pvalue < 1e-8
+    assert result.pvalue <= (1e-4 if z == "C(z)" else 1e-8)
     assert result.estimate["explained_x"] == 0
 
 

@@ -13,8 +13,7 @@ from kstat.errors import KstatError
 from kstat.formula import Variable
 from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
-from kstat.inference.independence import EPSILON
-from kstat.inference.options import Bandwidth, KernelChoice, NaAction, OneBandwidth
+from kstat.inference.options import EPSILON, Bandwidth, KernelChoice, NaAction, OneBandwidth
 from kstat.inference.pipeline import kernel_notes
 from kstat.kernels.features import FeatureMap, nystrom
 from kstat.measures.covariances import decompose

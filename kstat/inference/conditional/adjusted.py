@@ -1,6 +1,6 @@
 """What the conditional tests share: both blocks regressed on z, and the result built round them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,6 +52,11 @@ def given_of(block: Block, chosen: Embedding | None = None) -> Given:
     return Given(block_points(as_columns(block)), block.name, chosen)
 
 
+def suited(given: Given, blocks: Sequence[Block]) -> Given:
+    """z as a test of these two blocks on independent rows must see it."""
+    return given.suited_to(lambda: [block_points(as_columns(block)) for block in blocks])
+
+
 def residuals_of(block: Block, given: Given, rank: int | None = None) -> Residuals:
     """What z leaves of a block, under the default features."""
     return residuals(block_points(block) if block.has_columns else embed(block), given, rank)
@@ -73,6 +78,8 @@ class Adjustment:
         """``chosen`` holds the kernels that the user chose for the blocks and perhaps for z."""
         assert design.given is not None
         given = given_of(design.given, chosen[2] if chosen and len(chosen) > 2 else None)
+        if design.has_independent_rows:
+            given = suited(given, design.blocks)
 
         def side(at: int) -> Residuals:
             if chosen:
@@ -161,6 +168,11 @@ class Adjustment:
 
     def _notes(self) -> Iterator[str]:
         yield from self.layout.notes
+        if self.given.labels is not None:
+            yield (
+                f"{self.given.labels.max() + 1:,} repeated values in {self.given.name} act as "
+                "labels, as the codes of subjects do, so each was given a mean of its own."
+            )
         for block, side in zip(self.design.blocks, self.sides, strict=True):
             if side.explained > NEARLY_ALL and not self.is_trivial:
                 yield (

@@ -14,7 +14,7 @@ from kstat.inference.conditional.adjusted import Adjustment
 from kstat.inference.encode import embed_blocks
 from kstat.inference.layout import is_categorical
 from kstat.inference.methods import HSNIC
-from kstat.inference.options import Options
+from kstat.inference.options import EPSILON, Options
 from kstat.inference.pipeline import kernel_notes, kernel_parameters, route_parameters
 from kstat.inference.problem import Outcome, resampled_null
 from kstat.measures.conditional.operators import LeadingNorm, exact_norm
@@ -24,7 +24,6 @@ from kstat.nulls.neighbourhoods import neighbourhoods, variance_within, without_
 from kstat.nulls.permutations import permutations
 from kstat.results import About, HTest
 
-EPSILON = 1e-3
 RANK, MOST_RANK = 64, 1024
 # Neighbours are near in what z predicts of the side that moves; less so in what it predicts of the
 # other side, and in z's own columns.

@@ -1,6 +1,6 @@
 """The kernel conditional independence test, from residuals to a p-value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +9,14 @@ from kstat.arrays import Floats
 from kstat.checks import is_among, require_choice
 from kstat.diagnostics.conditional import components_figure
 from kstat.errors import KstatError
-from kstat.formula import Design
-from kstat.inference.call import Call
+from kstat.formula import Design, as_groups
+from kstat.inference.calibrate import NULLS
+from kstat.inference.call import NO_DRAWS_NOTE, Call
 from kstat.inference.conditional.adjusted import Adjustment
 from kstat.inference.encode import embed_blocks
-from kstat.inference.layout import Layout
+from kstat.inference.layout import Layout, is_categorical, strata_of
 from kstat.inference.methods import about_null
-from kstat.inference.options import Options
+from kstat.inference.options import RESAMPLES, Options
 from kstat.inference.pipeline import kernel_notes
 from kstat.inference.problem import Outcome, resampled_null
 from kstat.kernels.embedding import Embedding
@@ -23,6 +24,7 @@ from kstat.measures.conditional.given import Given
 from kstat.measures.conditional.kci import ScoreSums, components, score_sums
 from kstat.measures.conditional.residuals import Residuals
 from kstat.nulls.components import Strongest, limit_law, on_one_scale
+from kstat.nulls.permutations import Permutations
 from kstat.nulls.resampled import SINGLE
 from kstat.nulls.units import signs
 from kstat.results import About, HTest, Null
@@ -31,7 +33,9 @@ from kstat.runtime import parallel_map, spans
 
 TITLE = "Kernel conditional independence test (KCI)"
 MOST_RANK = 64
-DRAWS_AT_ONCE = 1024
+DRAWS_AT_ONCE, BATCH_ROWS = 1024, 2**16
+# About a second's worth of permuted scores.
+QUICK_SCORES = 2e9
 ABOUT = About(
     "Conditional independence was tested on features of each side from which the effect of the "
     "conditioning variables had been removed, by regressions chosen from the data. Products of the "
@@ -85,7 +89,7 @@ def kci_pvalue(y: Residuals, x: Residuals, given: Given) -> float:
 def kci_result(call: Call, design: Design, adjustment: Adjustment | None = None) -> HTest:
     """Test a design with two blocks and a z that varies, whose residuals may be known already."""
     options = call.options
-    _require_fitting_null(options)
+    _require_fitting_null(options, design)
     chosen = _chosen_kernels(design, options)
     rank = None if options.rank == "auto" else MOST_RANK if options.rank == "full" else options.rank
     adjustment = adjustment or Adjustment.of(design, chosen, rank and min(rank, MOST_RANK))
@@ -100,7 +104,10 @@ def kci_result(call: Call, design: Design, adjustment: Adjustment | None = None)
             f"{adjustment.given.name}, so there is nothing to compare"
         )
     else:
-        outcome = _judge(evidence, adjustment, call, tuple(kernel_notes(tuple(chosen[:2]))))
+        notes = [*kernel_notes(tuple(chosen[:2]))]
+        if rank and rank > MOST_RANK:
+            notes.append(f"rank={rank} was lowered to {MOST_RANK}, the most features of a side.")
+        outcome = _judge(evidence, adjustment, call, tuple(notes))
     return adjustment.result(call, TITLE, ABOUT, outcome, {})
 
 
@@ -114,16 +121,27 @@ def _judge(
         pvalues = evidence.pvalues()
         best = int(pvalues.argmin())
         figures["components"] = partial(components_figure, dict(zip(names, pvalues, strict=True)))
+    shares = np.array([law.share for law in evidence.laws])
     if options.null == "bootstrap" or not layout.are_rows_independent:
-        shares = np.array([law.share for law in evidence.laws])
         best, values = on_one_scale(_bootstrap(evidence, adjustment, layout, call), shares)
         limit = evidence.laws[best] if layout.are_rows_independent else None
         pvalue, null = resampled_null("bootstrap", values, precision=SINGLE, limit=limit)
         how, about = f"wild bootstrap, {options.n_resamples} draws", about_null("bootstrap", layout)
+    elif _permutes(evidence, adjustment, options):
+        noted, strata = strata_of(replace(adjustment.design, notes=()), call.name)
+        layout, notes = replace(layout, strata=strata), (*noted.notes, *notes)
+        pairings = layout.permutations(options.n_resamples, call.generator())
+        best, values = on_one_scale(_permuted(evidence, pairings), shares)
+        pvalue, null = resampled_null(
+            "permutation", values, exhaustive=pairings.exhaustive, limit=evidence.laws[best]
+        )
+        how, about = layout.describe(pairings), about_null("permutation", layout)
     else:
         kind: NullKind = "gamma" if options.null == "gamma" else "spectral"
         pvalue, null = pvalues[best], Null(kind, limit=evidence.laws[best])
         how, about = f"{kind} null", LIMIT_ABOUT[kind]
+        if options.null == "auto" and "n_resamples" in call.changed:
+            notes = (*notes, NO_DRAWS_NOTE)
     y, x = adjustment.sides
     return Outcome(
         statistic=evidence.sums[best].statistic,
@@ -135,6 +153,28 @@ def _judge(
         figures=figures,
         about=about,
     )
+
+
+def _permutes(evidence: Evidence, adjustment: Adjustment, options: Options) -> bool:
+    """By default, if z is of categories whose cells are not too many and the draws are quick."""
+    design = adjustment.design
+    if options.null != "auto" or design.given is None or not is_categorical(design):
+        return options.null == "permutation"
+    cells = len(as_groups(design.given).levels)
+    scores = design.n * sum(each.component.width for each in evidence.sums)
+    is_quick = min(options.n_resamples, RESAMPLES) * scores <= QUICK_SCORES
+    return is_quick and cells <= max(adjustment.given.span.df, design.n / 10)
+
+
+def _permuted(evidence: Evidence, pairings: Permutations) -> Floats:
+    """A column for each component: its statistic, then its draws."""
+
+    def draws(batch: slice) -> Floats:
+        orders = pairings.orders(batch)
+        return np.stack([each.component.permuted(orders) for each in evidence.sums], axis=1)
+
+    batches = spans(len(pairings), max(1, BATCH_ROWS // pairings.left.shape[1]))
+    return np.concatenate(list(parallel_map(draws, batches, "Permutations")))
 
 
 def _bootstrap(evidence: Evidence, adjustment: Adjustment, layout: Layout, call: Call) -> Floats:
@@ -159,13 +199,15 @@ def _bootstrap(evidence: Evidence, adjustment: Adjustment, layout: Layout, call:
     return np.concatenate([observed, *parallel_map(draws, tasks, "Bootstrap")])
 
 
-def _require_fitting_null(options: Options) -> None:
-    if is_among(options.null, ("permutation",)):
+def _require_fitting_null(options: Options, design: Design) -> None:
+    require_choice("null", options.null, NULLS)
+    if options.null == "permutation" and not (
+        is_categorical(design) and design.has_independent_rows
+    ):
         raise KstatError(
-            'null="permutation" has no meaning for residuals on z; leave null="auto", or use '
-            "hsconic_test, which permutes among rows with near values of z"
+            'null="permutation" needs independent rows and a z of categories; leave null="auto", '
+            "or use hsconic_test, which permutes among rows with near values of z"
         )
-    require_choice("null", options.null, ("auto", "spectral", "gamma", "bootstrap"))
     if options.null in LIMIT_ABOUT and (options.cluster or options.time):
         raise KstatError(
             f'null="{options.null}" takes the rows as independent, and with cluster= or time= '

@@ -48,8 +48,9 @@ def kci_test(
     bandwidth : "adaptive", "median", float or tuple, default "adaptive"
         By default the test chooses its own features. Any other value, or a ``kernel``, makes them
         that kernel's eigenfunctions. A tuple is for y and x, or for y, x and z.
-    null : "auto", "spectral", "gamma" or "bootstrap", default "auto"
-        "auto" is the spectral null, or the wild bootstrap with ``cluster`` or ``time``.
+    null : "auto", "spectral", "gamma", "bootstrap" or "permutation", default "auto"
+        "auto" is the spectral null, or the wild bootstrap with ``cluster`` or ``time``. Given
+        categories alone it permutes within strata, which is exact, if that takes about a second.
     rank : "auto", "full" or int, default "auto"
         The most features of a side: by default 32 columns or levels, or 16 eigenfunctions of a
         chosen kernel. "full" is the limit of 64.

@@ -1,6 +1,7 @@
 """The conditioning block z, prepared once for every regression on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import combinations
 
@@ -16,13 +17,14 @@ from kstat.kernels.radial import Gaussian
 from kstat.measures.conditional import bases
 from kstat.measures.conditional.bases import Basis
 from kstat.measures.conditional.eigenfunctions import eigenfunctions
+from kstat.measures.conditional.labels import are_labels, outline, repeated_values
 from kstat.measures.conditional.projection import Projection, standardised
 from kstat.measures.conditional.search import Candidate, Steps
 
 SAMPLE_ROWS, SAMPLE_GROWTH = 3000, 25
 LEAST_SPARE_ROWS = 8
 MOST_CROSSED_LEVELS = 32
-MOST_INDICATORS = 2000
+MOST_INDICATORS, MOST_DISPLACED = 2000, 64
 MOST_PAIRED_COLUMNS = 16
 MOST_BUMPS = 400
 CHOSEN_FUNCTIONS = 64
@@ -34,11 +36,19 @@ class Given:
 
     Bases are chosen on a sample and then fitted on all rows. What a sample of m rows overlooks
     shifts the test in proportion to √n/m, so the sample grows as √n. A ``chosen`` kernel on z
-    adds its eigenfunctions to the bases.
+    adds its eigenfunctions to the bases. Each of the ``labels`` has a mean of its own.
     """
 
-    def __init__(self, points: Points, name: str = "z", chosen: Embedding | None = None) -> None:
-        self.n, self.name, self._chosen = points.n, name, chosen
+    def __init__(
+        self,
+        points: Points,
+        name: str = "z",
+        chosen: Embedding | None = None,
+        labels: Integers | None = None,
+    ) -> None:
+        self.n, self.name, self.labels = points.n, name, labels
+        self._source, self._chosen = points, chosen
+        self._labelled: dict[int, Given | None] = {}
         raw = varying_columns(points)
         warped = [bases.unskewed(line) for line in raw]
         self.lines = raw.copy()
@@ -46,7 +56,7 @@ class Given:
             if better is not None:
                 line[:] = better
         self.points = Points(self.n, (self.lines.T,), points.nominal)
-        self.strata, self._factors = _absorbed(points.nominal, self.n)
+        self.strata, self._factors = _absorbed(self._with_labels(labels), self.n)
         self._unwarped = raw[[better is not None for better in warped]]
         levels = 1 if self.strata is None else int(self.strata.max()) + 1
         self._require_room(levels)
@@ -61,6 +71,34 @@ class Given:
             if basis.limit >= basis.stride
         ]
         self.steps = [Steps.of(line, self.sample, self.sample_span) for line in self.lines]
+
+    def suited_to(self, sides: Callable[[], list[Points]]) -> "Given":
+        """This z, or its twin in which the numbers of one column are labels, as the sides need."""
+        outlines = [outline(side) for side in sides()] if self._repeated else []
+        for at, codes in enumerate(self._repeated):
+            if are_labels(codes, outlines, self.span):
+                if at not in self._labelled:
+                    self._labelled[at] = self._twin(codes)
+                if twin := self._labelled[at]:
+                    return twin
+        return self
+
+    @cached_property
+    def _repeated(self) -> list[Integers]:
+        """The columns that might be labels, those with the most values first."""
+        found = [codes for codes in map(repeated_values, self.lines) if codes is not None]
+        return sorted(found, key=lambda codes: -codes.max())
+
+    def _with_labels(self, labels: Integers | None) -> tuple[Integers, ...]:
+        return self._source.nominal if labels is None else (*self._source.nominal, labels)
+
+    def _twin(self, labels: Integers) -> "Given | None":
+        """None if there is no room for the labels, or they would displace a large factor."""
+        left = _absorbed(self._with_labels(labels), self.n)[1]
+        if _indicator_count(left) <= max(_indicator_count(self._factors), MOST_DISPLACED):
+            with suppress(KstatError):
+                return Given(self._source, self.name, self._chosen, labels)
+        return None
 
     def sample_for(self, points: Points) -> Rows:
         """Rows with the z of ``sample``, picked among ties by their values and not their places."""
@@ -88,7 +126,7 @@ class Given:
         return eigenfunctions(self._chosen or Embedding(kernel, self.points, self.name), count)
 
     def _require_room(self, levels: int) -> None:
-        dummies = sum(int(codes.max()) for codes in self._factors)
+        dummies = _indicator_count(self._factors)
         if dummies > MOST_INDICATORS:
             raise KstatError(
                 f"beside its largest factor, {self.name} has {dummies:,} levels, and the limit is "
@@ -144,6 +182,10 @@ def varying_columns(points: Points) -> Floats:
     # In units of the range, squares neither overflow nor vanish.
     columns = (columns - columns[:, :1])[ranges > 0] / ranges[ranges > 0, None]
     return standardised(columns)
+
+
+def _indicator_count(factors: list[Integers]) -> int:
+    return sum(int(codes.max()) for codes in factors)
 
 
 def _absorbed(factors: tuple[Integers, ...], n: int) -> tuple[Integers | None, list[Integers]]:

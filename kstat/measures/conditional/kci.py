@@ -55,6 +55,16 @@ class Component:
             parts.append(pairs if z is None else products(pairs, z[:, rows]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def permuted(self, orders: Integers) -> Floats:
+        """The statistic when the rows of each term's x are taken in each of these orders."""
+        totals = np.zeros(len(orders))
+        for x, y, z in self.terms:
+            if x and y:
+                moved = np.take(x.values, orders, axis=1).reshape(-1, orders.shape[1])
+                sums = np.inner(moved, y.values if z is None else products(y.values, z))
+                totals += np.square(sums).reshape(len(x), len(orders), -1).sum(axis=(0, 2))
+        return np.asarray(totals / orders.shape[1])
+
     def greatest_square(self) -> float:
         """A bound on a row's squared scores, whichever values of x and y might have met."""
 

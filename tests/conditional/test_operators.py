@@ -1,6 +1,7 @@
 """HSCONIC and conditional HSNIC against explicit operators on finite feature maps."""
 
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from kstat.kernels import Polynomial
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points
 from kstat.measures.conditional.operators import LeadingNorm
-from kstat.nulls.neighbourhoods import neighbourhoods, without_loose
+from kstat.nulls.neighbourhoods import near_pairs, sparseness
 
 EPSILON = 0.01
 BOTH = pytest.mark.parametrize("test", [hsconic_test, hsnic_test])
@@ -61,16 +62,32 @@ def test_a_draw_is_the_norm_of_the_permuted_data(normalised):
     assert draw == pytest.approx(want * (1 if normalised else 120**2), rel=1e-7)
 
 
-def test_neighbourhoods_are_runs_along_a_line_within_strata():
-    line = np.random.default_rng(0).permutation(40).astype(float)
-    cells = neighbourhoods(line[None], line.astype(int) % 2, np.zeros(40), 4)
-    found = sorted(sorted(line[cells == cell]) for cell in range(cells.max() + 1))
-    assert found == [list(range(s, s + 8, 2)) for base in range(0, 40, 8) for s in (base, base + 1)]
+def test_pairs_are_the_closest_that_a_greedy_search_takes_within_strata():
+    rng = np.random.default_rng(0)
+    places, strata = 10 * rng.normal(size=(60, 2)), rng.integers(3, size=60)
+    gaps = {
+        (i, j): np.linalg.norm(places[i] - places[j])
+        for i, j in combinations(range(60), 2)
+        if strata[i] == strata[j]
+    }
+    want = []
+    for pair in sorted(gaps, key=gaps.get):
+        if not set(pair) & set(np.ravel(want)):
+            want.append(pair)
+    got = near_pairs(places.T, strata, rng.random(60))
+    assert set(map(tuple, got.T)) == set(want[:24])
 
 
-def test_loose_neighbourhoods_do_not_move():
-    cells = without_loose(np.array([0, 0, 1, 1]), np.array([[0, 0.1, 5, 9]]), 0.15)
-    assert np.bincount(cells)[cells].tolist() == [2, 2, 1, 1]
+def test_equal_rows_are_nearly_all_paired():
+    line = np.arange(400.0) % 4
+    first, second = near_pairs(line[None], None, np.random.default_rng(0).random(400))
+    assert (line[first] == line[second]).all()
+    assert len({*first, *second}) == 2 * len(first) > 380
+
+
+def test_sparseness_of_a_grid_is_half_its_squared_step_a_coordinate():
+    grid = 3.0 * np.indices((5, 5)).reshape(2, -1)
+    assert sparseness(grid, None, np.zeros(25)) == pytest.approx(9 / 2 / 2)
 
 
 @BOTH

@@ -20,22 +20,21 @@ from kstat.inference.problem import Outcome, resampled_null
 from kstat.measures.conditional.operators import LeadingNorm, exact_norm
 from kstat.measures.conditional.residuals import Residuals
 from kstat.measures.routes import DENSE_ROWS
-from kstat.nulls.neighbourhoods import neighbourhoods, variance_within, without_loose
+from kstat.nulls.neighbourhoods import cells_of, near_pairs, sparseness
 from kstat.nulls.permutations import permutations
 from kstat.results import About, HTest
+from kstat.runtime import parallel_map
 
 RANK, MOST_RANK = 64, 1024
 # Neighbours are near in what z predicts of the side that moves; less so in what it predicts of the
 # other side, and in z's own columns.
-OTHER_WEIGHT, COLUMN_WEIGHT = 0.7, 0.1
+OTHER_WEIGHT, COLUMN_WEIGHT = 0.7, 0.3
 # Neighbours stay in place if z's effect varies among them by this share of the noise's variance.
 MOST_LOOSE = 0.15
 # z is too sparse if this share of its variance lies between neighbours, or too few rows can move.
-MOST_SPARSE, LEAST_MOVING = 0.2, 0.5
-# Rows in a neighbourhood. Larger ones straddle a jump in z's effect, and gain no power by it.
-PERMUTED, SURVEYED = 2, 4
+MOST_SPARSE, LEAST_MOVING = 0.07, 0.5
 NULL_ABOUT = About(
-    "The p-value is from permuting one side among neighbouring rows: those with near values of the "
+    "The p-value is from permuting one side within pairs of rows: those with near values of the "
     "conditioning variables, in the directions along which that side varies."
 )
 
@@ -132,25 +131,25 @@ def _permuted_side(
     if is_categorical(design):
         return 1, as_groups(design.given).values
     ties = rng.random(design.n)
-    nearest = neighbourhoods(given.lines, given.strata, ties, SURVEYED)
-    sparseness = variance_within(given.lines, nearest).mean()
+    refusal = KstatError(
+        f"{given.name} is too sparse for {call.name}: among {design.n:,} rows, neighbours "
+        "differ too much for permuting them to keep its effect; use kci_test"
+    )
+    if sparseness(given.lines, given.strata, ties) > MOST_SPARSE:
+        raise refusal
 
-    def matched(side: Residuals, other: Residuals) -> tuple[float, Integers]:
+    def matched(side: Residuals, other: Residuals) -> Integers:
         lines = (side.fitted, OTHER_WEIGHT * other.fitted, COLUMN_WEIGHT * given.lines)
-        cells = neighbourhoods(np.concatenate(lines), given.strata, ties, PERMUTED)
-        cells = without_loose(cells, side.fitted, MOST_LOOSE)
-        return float(np.mean(np.bincount(cells)[cells] > 1)), cells
+        pairs = near_pairs(np.concatenate(lines), given.strata, ties)
+        differences = side.fitted[:, pairs[0]] - side.fitted[:, pairs[1]]
+        return pairs[:, np.square(differences).sum(axis=0) / 2 <= MOST_LOOSE]
 
     y, x = adjustment.sides
-    choices = matched(y, x), matched(x, y)
-    side = int(choices[1][0] >= choices[0][0])
-    moving, cells = choices[side]
-    if sparseness > MOST_SPARSE or moving < LEAST_MOVING:
-        raise KstatError(
-            f"{given.name} is too sparse for {call.name}: among {design.n:,} rows, neighbours "
-            "differ too much for permuting them to keep its effect; use kci_test"
-        )
-    return side, cells
+    choices = list(parallel_map(lambda sides: matched(*sides), [(y, x), (x, y)], "Neighbours"))
+    side = int(choices[1].size >= choices[0].size)
+    if choices[side].size < LEAST_MOVING * design.n:
+        raise refusal
+    return side, cells_of(choices[side], design.n)
 
 
 def _refuse_meaningless(call: Call) -> None:

@@ -21,6 +21,7 @@ from kstat.measures.conditional.features import Features
 from kstat.measures.conditional.given import Given, varying_columns
 from kstat.measures.conditional.projection import Projection, squares, standardised
 from kstat.measures.conditional.regression import Regression
+from kstat.nulls.neighbourhoods import as_places, nearest_others
 
 RANK, KERNEL_RANK = 32, 16
 MOST_SEPARATE = 8
@@ -204,14 +205,8 @@ def _is_determined(left: Floats, unexplained: Floats, given: Given, sample: Rows
     determined = unexplained < NOTHING_LEFT
     doubtful = ~determined & (unexplained < 1e-3)
     if doubtful.any() and len(given.lines):
-        from scipy.spatial import KDTree
-
-        places = given.lines[:, sample].T
-        if given.strata is not None:
-            places = np.column_stack([places, 1e3 * given.strata[sample]])
-        # Of two rows at one place, either may be listed first.
-        nearest = np.asarray(KDTree(places).query(places, k=2)[1])
-        near = np.where(nearest[:, 0] == np.arange(len(places)), nearest[:, 1], nearest[:, 0])
+        strata = None if given.strata is None else given.strata[sample]
+        near = nearest_others(as_places(given.lines[:, sample], strata))
         signs = np.sign(left[:, sample])
         determined |= doubtful & ((signs == signs[:, near]).mean(axis=1) > 0.8)
     return np.asarray(determined)

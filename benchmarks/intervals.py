@@ -26,6 +26,16 @@ def groups(rng, n, strength, count=2):
     return "y ~ g", {"y": rng.normal(size=n) + 2 * strength * codes / (count - 1), "g": codes}
 
 
+def confounded(rng, n, strength, mean=lambda z: z.sum(axis=1)):
+    x, noise = rng.normal(size=(2, n))
+    z = rng.normal(size=(n, 2))
+    return "y ~ x | z", {"x": mean(z) + x, "y": mean(z) + strength * x + noise, "z": z}
+
+
+def wave(z):
+    return np.sin(2 * z[:, 0])
+
+
 CASES = {
     "HSIC, linear, n = 100": (kstat.hsic_test, pair, 100),
     "HSIC, quadratic, n = 300": (kstat.hsic_test, partial(pair, link=np.square), 300),
@@ -36,6 +46,8 @@ CASES = {
     "MMD, 2 groups, n = 100": (kstat.mmd_test, groups, 100),
     "energy, 4 groups, n = 200": (kstat.energy_test, partial(groups, count=4), 200),
     "HSIC, 5 columns, n = 1,000": (kstat.hsic_test, partial(pair, width=5), 1000),
+    "KCI, linear in z, n = 200": (kstat.kci_test, confounded, 200),
+    "KCI, curved in z, n = 1,000": (kstat.kci_test, partial(confounded, mean=wave), 1000),
 }
 STRENGTHS = {"none": 0.0, "weak": 0.25, "strong": 1.5}
 

@@ -77,7 +77,7 @@ def main() -> int:
     if unknown := set(args.panels) - {*panels, "all"}:
         parser.error(f"no panel named {', '.join(sorted(unknown))}; choose from {list(panels)}")
     if not args.panels:
-        print("\n".join(f"{name:24s}{panel.title}" for name, panel in panels.items()))
+        print("\n".join(f"{name:28s}{panel.title}" for name, panel in panels.items()))
         return 0
     chosen = list(panels) if "all" in args.panels else args.panels
     missed = [name for name in chosen if not run_panel(panels[name], args)]

@@ -63,6 +63,17 @@ def by_site(mean: Response, sites: int, n: int = 400) -> Sized:
     return scenario
 
 
+def numbered(codes: Callable[[Generator, int], np.ndarray], n: int) -> Sized:
+    """Both sides share the effect of a site, which z gives as a number."""
+
+    def scenario(rng: Generator, n: int = n) -> Problem:
+        site = codes(rng, n)
+        y, x = rng.normal(size=n)[site] + rng.normal(size=(2, n))
+        return given(y, x, 1.0 * site)
+
+    return scenario
+
+
 def trial(effect: float, n: int = 400) -> Sized:
     """A treatment whose odds, like the outcome, depend on a covariate and on the site."""
 
@@ -88,6 +99,10 @@ def choice(rng: Generator, z: np.ndarray, levels: int) -> np.ndarray:
 
 def months(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
     return np.arange(float(shape[0]))[:, None]
+
+
+def ages(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return np.round(18 + 70 * rng.beta(2, 3, shape))
 
 
 def index(z: np.ndarray) -> np.ndarray:
@@ -140,21 +155,28 @@ ROUGH = {
     "60_sites": by_site(lambda z, site: np.sin(z) + site, 60, 600),
     "20_levels": drawn(partial(choice, levels=20), 2),
     "3_columns": drawn(lambda rng, z: np.sin(z) + rng.normal(size=z.shape) / 2, 3),
+    "50_rows": driven(lambda z, e: abs(z[:, 0]) + e / 2, 1, 50),
+    "skewed_z": driven(lambda z, e: np.sqrt(z).sum(axis=1) + e / 2, 3, z=lognormal),
+    "two_thresholds": driven(lambda z, e: 2.0 * (abs(z[:, 0]) < 0.4) + e, 2, 1000, z=uniform),
+    "correlated_z": driven(lambda z, e: np.tanh(z[:, 0] - z[:, 1]) + e / 2, 6, z=correlated(0.7)),
+    "ratio": driven(lambda z, e: z[:, 0] / (1 + z[:, 1] ** 2) + 0.3 * e, 2, 2000),
+    "numbered_pairs": numbered(lambda rng, n: np.arange(n) // 2, 100),
+    "numbered_sites": numbered(lambda rng, n: rng.integers(n // 4, size=n), 400),
 }
 # These did not.
 UNTUNED = {
-    "50_rows": driven(lambda z, e: abs(z[:, 0]) + e / 2, 1, 50),
+    "50_rows_skewed": driven(lambda z, e: np.log(z[:, 0]) + e, 1, 50, z=lognormal),
     "80_rows_binary": drawn(lambda rng, z: coin(rng, 1.5 * index(z)), 2, 80),
     "binary_threshold": drawn(lambda rng, z: coin(rng, 3 * (z[:, 0] > 0.5) - 1.5), 3, 600),
     "five_levels": drawn(partial(choice, levels=5), 2, 500),
     "ratings": driven(lambda z, e: np.clip(np.round(index(z) + 0.7 * e), -2, 2), 3, 300),
     "mostly_zero": driven(lambda z, e: np.maximum(z[:, 0] + e - 0.7, 0), 2),
-    "skewed_z": driven(lambda z, e: np.sqrt(z).sum(axis=1) + e / 2, 3, z=lognormal),
     "skewed_noise": driven(lambda z, e: np.exp(z[:, 0] / 2) * e, 2, 300, noise=lognormal),
-    "two_thresholds": driven(lambda z, e: 2.0 * (abs(z[:, 0]) < 0.4) + e, 2, 1000, z=uniform),
-    "correlated_z": driven(lambda z, e: np.tanh(z[:, 0] - z[:, 1]) + e / 2, 6, z=correlated(0.7)),
     "site_curves": by_site(lambda z, site: np.sin(z + site), 8, 500),
-    "ratio": driven(lambda z, e: z[:, 0] / (1 + z[:, 1] ** 2) + 0.3 * e, 2, 2000),
+    "staircase": driven(lambda z, e: np.floor(1.5 * z[:, 0]) + e, 2, 800),
+    "larger_of_two": driven(lambda z, e: z.max(axis=1) + e / 2, 2, 300, noise=student(3)),
+    "whole_years": driven(lambda z, e: ((z[:, 0] - 50) / 20) ** 2 + e, 1, 250, z=ages),
+    "saddle": driven(lambda z, e: np.tanh(z[:, 0] ** 2 - z[:, 1] ** 2) + e, 3, 2000),
 }
 
 
@@ -198,7 +220,7 @@ def causal_learn(method: str, formula: str, data: dict[str, np.ndarray], seed: i
 def unless_refused(test: str, formula: str, data: dict[str, np.ndarray], seed: int) -> float:
     """A refusal is no rejection. The share of refusals has a column of its own."""
     try:
-        return getattr(kstat, test)(formula, data, rng=seed, n_resamples=99, rank=64).pvalue
+        return getattr(kstat, test)(formula, data, rng=seed, n_resamples=39, rank=64).pvalue
     except kstat.KstatError:
         return 1.0
 
@@ -241,5 +263,7 @@ PANELS = [
     ),
     Panel("norms", "true conditional nulls", NULLS, NORMS, level=LEVEL),
     Panel("norms-untuned", "true nulls not tuned on", UNTUNED, NORMS, level=LEVEL),
+    Panel("norms-5000", "true nulls, 5,000 rows", at_size(5_000), NORMS, level=LEVEL),
+    Panel("norms-50000", "true nulls, 50,000 rows", at_size(50_000), NORMS, level=LEVEL),
     Panel("norms-power", "conditional dependence", EFFECTS, NORMS),
 ]

@@ -18,7 +18,7 @@ from kstat.inference.methods import DHSIC_ABOUT, HSIC, about_null
 from kstat.inference.options import RESAMPLES, Options
 from kstat.inference.pipeline import data_name, kernel_notes, kernel_parameters, pose, question
 from kstat.inference.problem import Outcome, resampled_null
-from kstat.inference.sizes import association_of, lazy_interval
+from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.inference.stored import stored_comparison, stored_design, stored_embedding
 from kstat.measures.joint import JointGrams
 from kstat.measures.pair import MOST_CONCENTRATED, entry_kurtosis
@@ -132,7 +132,7 @@ def _dhsic(call: Call, design: Design) -> HTest:
         parameters=kernel_parameters(embeddings, options),
         estimate={"HSIC": grams.statistic() / design.n, "effect": effect},
         conf_level=options.conf_level,
-        interval=interval,
+        interval=agreeing(interval, outcome.pvalue, options.conf_level),
         call=call.text(),
         about=DHSIC_ABOUT + about_null(outcome.null.kind, layout),
         figures=data_figures(stored_design(design, tuple(map(stored_embedding, embeddings)))),

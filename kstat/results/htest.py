@@ -128,6 +128,8 @@ class HTest(Result):
         return self._text((*omission_notes(self.n_dropped), *self.notes))
 
     def _text(self, notes: tuple[str, ...]) -> str:
+        # As in R, the interval is that of the first estimate.
+        in_order = sorted(self.estimate.items(), key=lambda item: item[0] != self.effect_name)
         return htest_text(
             method=self.method,
             data_name=self.data_name,
@@ -136,7 +138,7 @@ class HTest(Result):
             hypothesis=self.hypothesis,
             conf_level=self.conf_level,
             conf_int=self.conf_int,
-            estimate=self.estimate,
+            estimate=dict(in_order),
             notes=notes,
         )
 

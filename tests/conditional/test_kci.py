@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 import kstat
 from kstat import KstatError, kci_test
@@ -148,6 +148,18 @@ def test_rare_events_that_never_meet_are_no_evidence(n, events):
     y[:events] = x[events : 2 * events] = 1
     z = np.random.default_rng(0).normal(size=n)
     assert kci_test("y ~ x | z", {"y": y, "x": x, "z": z}).pvalue > 0.3
+
+
+def test_a_fit_with_many_levels_does_not_explain_a_binary_side_by_itself():
+    def explained(seed):
+        rng = np.random.default_rng(seed)
+        z, site = rng.normal(size=300), np.arange(300) % 100
+        chance = special.expit(2 * z + rng.normal(size=100)[site])
+        data = {"y": rng.random(300) < chance, "x": rng.normal(size=300), "z": z, "site": site}
+        return kci_test("y ~ x | z + C(site)", data).estimate["explained_y"]
+
+    # The chances make up 43% of the variance.
+    assert max(map(explained, range(40))) < 0.7
 
 
 def test_empty_cells_of_a_large_table_do_not_hide_an_effect():
@@ -335,6 +347,17 @@ def test_constant_z_gives_the_plain_test():
     result = kci_test("y ~ x | flat", data, bandwidth="median", rng=1)
     assert result.pvalue == kstat.hsic_test("y ~ x", data, rng=1).pvalue
     assert "plain test" in result.notes[-1]
+
+
+def test_a_strong_effect_is_not_understated_on_few_rows():
+    def effect(n, seed):
+        rng = np.random.default_rng(seed)
+        z, (a, e) = rng.normal(size=(n, 2)), rng.normal(size=(2, n))
+        data = {"y": z.sum(1) + 1.5 * a + e, "x": z.sum(1) + a, "z": z}
+        return kci_test("y ~ x | z", data).effect
+
+    small = np.mean([effect(200, seed) for seed in range(60)])
+    assert small == pytest.approx(effect(50_000, 0), abs=0.03)
 
 
 def test_shares_explained_are_the_true_ones():

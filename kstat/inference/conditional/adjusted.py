@@ -1,9 +1,10 @@
 """What the conditional tests share: both blocks regressed on z, and the result built round them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from kstat.diagnostics.conditional import Adjusted, conditional_figures
 from kstat.diagnostics.data import data_figures
@@ -27,6 +28,7 @@ from kstat.runtime import parallel_map
 
 TABLE_COORDINATES = 8
 NEARLY_ALL = 0.95
+MOST_REACH = 5.0
 # Below this, threads cost more than they save.
 THREADED_ROWS = 2000
 EFFECT_ABOUT = (
@@ -119,17 +121,9 @@ class Adjustment:
         self, call: Call, title: str, about: About, outcome: Outcome, estimate: dict[str, float]
     ) -> HTest:
         """The outcome with the effect, the shares that z explains and the figures."""
-        design, level = self.design, call.options.conf_level
+        design = self.design
         assert design.given is not None
-        effect, interval = 0.0, None
-        if not self.is_trivial:
-            y, x = (Embedding(Linear(), Points.of(side.summary())) for side in self.sides)
-            comparison = Comparison(y, x)
-            problem = Problem(HSIC, design, call.options, self.layout, comparison)
-            association = association_of(problem, comparison.low_rank(256))
-            effect = association.effect
-            interval = lazy_interval(comparison, self.layout, association, level)
-            interval = agreeing(interval, outcome.pvalue, level)
+        effect, interval = (0.0, None) if self.is_trivial else self._effect(call, outcome.pvalue)
         left, right = (
             Adjusted(block.name, side.explained, side.location.values.T.astype(np.float32))
             for block, side in zip(design.blocks, self.sides, strict=True)
@@ -152,7 +146,7 @@ class Adjustment:
             seed=call.seed,
             parameters=outcome.parameters,
             estimate={**estimate, "effect": effect, **shares},
-            conf_level=level,
+            conf_level=call.options.conf_level,
             interval=interval,
             call=call.text(),
             about=About(
@@ -165,6 +159,23 @@ class Adjustment:
                 "data": data_figures(stored)["data"],
             },
         )
+
+    def _effect(self, call: Call, pvalue: float) -> tuple[float, Callable[[], tuple[float, float]]]:
+        """The kernel correlation of the two sides' features, and its interval."""
+        n, level = self.design.n, call.options.conf_level
+        features, span = [side.summary() for side in self.sides], self.sides[0].span
+        if self.given.m == n:
+            # On few rows, functions that only one side has lost would blur the two's likeness.
+            span = span.extended(self.sides[1].span.basis)
+            features = [span.residuals(side) for side in features]
+        y, x = (Embedding(Linear(), Points.of(side.T)) for side in features)
+        comparison = Comparison(y, x)
+        problem = Problem(HSIC, self.design, call.options, self.layout, comparison)
+        association = association_of(problem, comparison.low_rank(256))
+        # The interval counts n rows, of which the regressions have spent some.
+        widened = special.erf(min(special.erfinv(level) * np.sqrt(n / (n - span.df)), MOST_REACH))
+        interval = lazy_interval(comparison, self.layout, association, max(widened, level))
+        return association.effect, agreeing(interval, pvalue, level)
 
     def _notes(self) -> Iterator[str]:
         yield from self.layout.notes

@@ -4,6 +4,8 @@ No curve along such a column follows their effects, so each value needs a mean o
 costs a measurement with ties many degrees of freedom, so it is done only on evidence.
 """
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -18,7 +20,8 @@ from kstat.measures.conditional.projection import Projection, squares, standardi
 FEWEST_VALUES = 7
 MOST_SHARE = 0.6
 MOST_FUNCTIONS = 8
-EVIDENCE = 0.02
+# The product of two uniform p-values is this small once in 230 times.
+EVIDENCE = 5e-4
 
 
 def repeated_values(line: Floats) -> Integers | None:
@@ -36,7 +39,7 @@ def outline(points: Points) -> Floats:
 
 
 def are_labels(codes: Integers, outlines: list[Floats], span: Projection) -> bool:
-    """Whether the values are those of a balanced design, or a side jumps from each to the next.
+    """Whether the values are those of a balanced design, or the sides jump from each to the next.
 
     Each side is judged by its relation to z alone, which says nothing of its relation to the other.
     """
@@ -46,7 +49,7 @@ def are_labels(codes: Integers, outlines: list[Floats], span: Projection) -> boo
     sizes = np.bincount(codes)
     if sizes.min() == sizes.max():
         return True
-    return any(_jump_pvalue(span.residuals(side), codes) < EVIDENCE for side in outlines)
+    return math.prod(_jump_pvalue(span.residuals(side), codes) for side in outlines) < EVIDENCE
 
 
 def _jump_pvalue(functions: Floats, codes: Integers) -> float:

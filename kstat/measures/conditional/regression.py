@@ -28,7 +28,7 @@ from kstat.runtime import checkpoint, require_memory
 
 MOST_ROUNDS = 24
 MOST_SEASONAL = 16
-MOST_SHARE = 0.45
+MOST_SHARE, MOST_LINK_LEVERAGE = 0.45, 0.2
 # The functions on all rows are held in memory: about 2 GB of them at most.
 MOST_VALUES = 2.5e8
 CLEAR_GAIN, LARGE_GAIN = 30, 150
@@ -88,6 +88,8 @@ class Regression:
             if offer is None:
                 return
             self._accept(offer, room)
+            if self._sample_span.df == int(most) - room:
+                return  # A cycle in the residuals' size is found again and again.
 
     def _along(self, line: Floats, basis: Basis) -> list[Candidate | Steps]:
         where = (self.sample, self._sample_span)
@@ -95,7 +97,8 @@ class Regression:
 
     def _along_fit(self, fitted: Floats) -> list[Candidate | Steps]:
         # In a balanced design the fit is flat but for rounding errors, which betray the guide.
-        if fitted.std() < FLAT_FIT:
+        # So does a fit in which each row weighs much.
+        if fitted.std() < FLAT_FIT or self.span.df > MOST_LINK_LEVERAGE * self.given.n:
             return []
         line, size = standardised(fitted), min(12, self.given.m // 8)
         return self._along(line, Basis(partial(bases.along, line), size, 2 * size))

@@ -65,9 +65,9 @@ class Residuals:
         return np.asarray((1 - np.minimum(leverage, MOST_LEVERAGE)) ** -0.25)
 
     def summary(self) -> Floats:
-        """All the features, one *column* each, with the intricate ones weighted down."""
+        """All the features, with the intricate ones weighted down."""
         parts = (self.location.values, 0.6 * self.spread.values, 0.3 * self.detail.values)
-        return np.concatenate(parts).T
+        return np.concatenate(parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """How much a basis or a threshold would add to a regression, judged on a sample of the rows.
 
-A gain is twice the rise in log likelihood less twice the functions spent, as in Akaike's criterion.
+A gain is twice the rise in log likelihood less about twice the functions spent, as in Akaike's
+criterion with its correction for few rows.
 """
 
 from collections.abc import Iterator
@@ -74,9 +75,9 @@ class Candidate:
         parts = lapack.dtrtrs(factor, np.inner(self.values[:size], residuals), lower=1)[0]
         is_new = factor.diagonal() ** 2 > 100 * DEPENDENT
         spent, shares = is_new.cumsum(), (parts**2 * is_new[:, None]).cumsum(axis=0).max(axis=1)
-        gains = ((_likelihood_gain(shares, span) - 2 * spent) * (spent <= room))[
-            stride - 1 :: stride
-        ]
+        spare = span.n - span.df
+        cost = 2 * spent * spare / np.maximum(spare - spent - 1, 1)
+        gains = ((_likelihood_gain(shares, span) - cost) * (spent <= room))[stride - 1 :: stride]
         best = int(gains.argmax())
         return Offer(float(gains[best]), self.basis, (best + 1) * stride)
 

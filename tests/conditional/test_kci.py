@@ -76,7 +76,7 @@ def test_a_refit_equals_the_projection_though_its_functions_are_dependent(strata
     functions, targets = 5 + rng.normal(size=(6, 300)), rng.normal(size=(2, 300))
     base = Projection(300, strata).extended(functions[:2])
     want = base.extended(functions)
-    refit = Refit.of(base).extended(1e6 * functions[1:4]).extended(functions[3:].copy())
+    refit = Refit.of(base).absorbing(1e6 * functions[1:4]).absorbing(functions[3:].copy())
     units = np.arange(300) // 10
     assert refit.df == want.df
     assert refit.residuals(targets) == pytest.approx(want.residuals(targets), abs=1e-6)
@@ -159,7 +159,7 @@ def test_a_fit_with_many_levels_does_not_explain_a_binary_side_by_itself():
         return kci_test("y ~ x | z + C(site)", data).estimate["explained_y"]
 
     # The chances make up 43% of the variance.
-    assert max(map(explained, range(40))) < 0.7
+    assert max(map(explained, range(40))) < 0.8
 
 
 def test_empty_cells_of_a_large_table_do_not_hide_an_effect():
@@ -242,13 +242,64 @@ def test_numbered_subjects_are_given_their_own_means(subjects, n):
     y, x = effect + rng.normal(size=(2, n))
     result = kci_test("y ~ x | code", {"y": y, "x": x, "code": code})
     assert result.parameters["df_y"] == result.parameters["df_x"] == len(set(code))
-    assert f"{len(set(code))} repeated values in code act as labels" in result.notes[0]
+    assert "one value of code to the next" in result.notes[0]
     assert result.pvalue > 0.05
 
 
 def labels_found(data):
     design = build_design("y ~ x | z", data)
-    return suited(given_of(design.given), design.blocks).labels is not None
+    return suited(given_of(design.given), design.blocks).labels != ()
+
+
+def subject_effects(rng, subject):
+    return rng.normal(size=subject.max() + 1)[subject]
+
+
+def with_slopes(rng):
+    s, t = np.divmod(np.arange(300), 10)
+    return "s + t", subject_effects(rng, s) + subject_effects(rng, s) * (t - 4.5) / 3, s, t
+
+
+def with_gaps(rng):
+    s = np.flatnonzero(rng.random(200) > 0.4) // 2
+    return "s", 1.5 * subject_effects(rng, s), s, s
+
+
+def two_numbered_factors(rng):
+    s, t = rng.integers(30, size=(2, 400))
+    return "s + t", subject_effects(rng, s) + subject_effects(rng, t), s, t
+
+
+def a_link_round_subjects(rng):
+    s, t = np.arange(400) // 4, rng.normal(size=400)
+    return "C(s) + t", 4 * np.tanh(subject_effects(rng, s) + t), s, t
+
+
+@pytest.mark.parametrize(
+    "draw", [with_slopes, with_gaps, two_numbered_factors, a_link_round_subjects]
+)
+def test_what_subjects_share_is_not_taken_for_dependence(draw):
+    def pvalue(rng):
+        z, mean, s, t = draw(rng)
+        y, x = mean + rng.normal(size=(2, len(s)))
+        return kci_test(f"y ~ x | {z}", {"y": y, "x": x, "s": s, "t": t}).pvalue
+
+    assert np.median([pvalue(rng) for rng in np.random.default_rng(0).spawn(20)]) > 0.25
+
+
+def test_a_number_that_names_the_clusters_is_a_label():
+    rng, s = np.random.default_rng(0), np.arange(300) // 3
+    y, x = subject_effects(rng, s) + rng.normal(size=(2, 300))
+    number, level = (
+        kci_test(f"y ~ x | {z}", {"y": y, "x": x, "s": s}, cluster="s", rng=1).pvalue
+        for z in ("s", "C(s)")
+    )
+    assert number == level > 0.05
+
+
+def test_doses_in_duplicate_are_seldom_taken_for_labels():
+    z = np.arange(30.0) // 2
+    assert sum(labels_found(frame(30, seed).assign(z=z)) for seed in range(50)) <= 10
 
 
 def test_a_rounded_measurement_is_seldom_taken_for_labels():

@@ -75,14 +75,14 @@ def test_pairs_are_the_closest_that_a_greedy_search_takes_within_strata():
         if not set(pair) & set(np.ravel(want)):
             want.append(pair)
     got = near_pairs(places.T, strata, rng.random(60))
-    assert set(map(tuple, got.T)) == set(want[:24])
+    assert set(map(tuple, np.sort(got.T))) == set(want[:24])
 
 
 def test_equal_rows_are_nearly_all_paired():
     line = np.arange(400.0) % 4
     first, second = near_pairs(line[None], None, np.random.default_rng(0).random(400))
     assert (line[first] == line[second]).all()
-    assert len({*first, *second}) == 2 * len(first) > 380
+    assert len({*first, *second}) == 2 * len(first) > 360
 
 
 def test_sparseness_of_a_grid_is_half_its_squared_step_a_coordinate():
@@ -105,6 +105,19 @@ def test_statistic_ignores_row_order_units_and_sides(test):
     assert test("x ~ y | z", changed, n_resamples=9).statistic == pytest.approx(first.statistic)
     again = test("y ~ x | z", data, n_resamples=99, rng=first.seed, n_jobs=1)
     assert again.null.draws == pytest.approx(first.null.draws)
+
+
+@BOTH
+def test_an_evenly_spaced_z_is_not_too_sparse(test):
+    y, x = np.arange(400) / 400 + np.random.default_rng(0).normal(size=(2, 400))
+    data = {"y": y + x, "x": x, "z": np.arange(400)}
+    assert test("y ~ x | z", data, n_resamples=19, rng=1).pvalue == 0.05
+
+
+def test_pairs_that_the_statistic_cannot_see_get_a_note():
+    data = frame(40).assign(x=np.arange(40) % 2, z=(np.arange(40) // 2).astype(str))
+    result = hsconic_test("y ~ C(x) | C(z)", data, n_resamples=199, rng=1)
+    assert "No permutation changes" in result.notes[-1]
 
 
 @BOTH

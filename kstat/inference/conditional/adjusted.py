@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
 
 import numpy as np
 from scipy import special
 
+from kstat.arrays import Integers
+from kstat.codes import dense_codes
 from kstat.diagnostics.conditional import Adjusted, conditional_figures
 from kstat.diagnostics.data import data_figures
 from kstat.formula import Block, Design, Variable
@@ -21,6 +25,7 @@ from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points
 from kstat.measures.conditional.eigenfunctions import eigenfunctions
 from kstat.measures.conditional.given import Given
+from kstat.measures.conditional.labels import outline
 from kstat.measures.conditional.residuals import Residuals, residuals
 from kstat.measures.routes import Comparison
 from kstat.results import About, HTest, Null
@@ -28,6 +33,7 @@ from kstat.runtime import parallel_map
 
 TABLE_COORDINATES = 8
 NEARLY_ALL = 0.95
+# Beyond this the error function rounds to 1.
 MOST_REACH = 5.0
 # Below this, threads cost more than they save.
 THREADED_ROWS = 2000
@@ -54,9 +60,10 @@ def given_of(block: Block, chosen: Embedding | None = None) -> Given:
     return Given(block_points(as_columns(block)), block.name, chosen)
 
 
-def suited(given: Given, blocks: Sequence[Block]) -> Given:
-    """z as a test of these two blocks on independent rows must see it."""
-    return given.suited_to(lambda: [block_points(as_columns(block)) for block in blocks])
+def suited(given: Given, blocks: Sequence[Block], units: Integers | None = None) -> Given:
+    """z as a test of these two blocks must see it. ``units`` hold the dependent rows."""
+    outlines = cache(lambda: [outline(block_points(as_columns(block))) for block in blocks])
+    return given.suited_to(outlines, units)
 
 
 def residuals_of(block: Block, given: Given, rank: int | None = None) -> Residuals:
@@ -79,9 +86,11 @@ class Adjustment:
     ) -> "Adjustment":
         """``chosen`` holds the kernels that the user chose for the blocks and perhaps for z."""
         assert design.given is not None
-        given = given_of(design.given, chosen[2] if chosen and len(chosen) > 2 else None)
-        if design.has_independent_rows:
-            given = suited(given, design.blocks)
+        z, cluster = design.given, design.cluster
+        if cluster and cluster.name in [v.name for v in z.variables]:
+            z = Block(tuple(cluster if v.name == cluster.name else v for v in z.variables))
+        given = given_of(z, chosen[2] if chosen and len(chosen) > 2 else None)
+        given = suited(given, design.blocks, cluster.values if cluster else None)
 
         def side(at: int) -> Residuals:
             if chosen:
@@ -177,13 +186,12 @@ class Adjustment:
         interval = lazy_interval(comparison, self.layout, association, max(widened, level))
         return association.effect, agreeing(interval, pvalue, level)
 
+    def _gave_labels(self, variable: Variable) -> bool:
+        pairs = product(self.given.labels, variable.values.T)
+        return any(np.array_equal(labels, dense_codes(column)) for labels, column in pairs)
+
     def _notes(self) -> Iterator[str]:
         yield from self.layout.notes
-        if self.given.labels is not None:
-            yield (
-                f"{self.given.labels.max() + 1:,} repeated values in {self.given.name} act as "
-                "labels, as the codes of subjects do, so each was given a mean of its own."
-            )
         for block, side in zip(self.design.blocks, self.sides, strict=True):
             if side.explained > NEARLY_ALL and not self.is_trivial:
                 yield (
@@ -191,6 +199,11 @@ class Adjustment:
                     "left to test, and a large p-value says little."
                 )
         for variable in self.design.given.variables if self.design.given else ():
+            if variable.kind == "numeric" and self._gave_labels(variable):
+                yield (
+                    f"The means jump from one value of {variable.name} to the next, as with the "
+                    "codes of subjects, so its values were also taken as levels."
+                )
             if not variable.has_columns:
                 yield (
                     f"The regressions see {variable.name} through the leading "

@@ -8,7 +8,7 @@ from kstat.arrays import Integers
 from kstat.checks import is_among
 from kstat.errors import KstatError
 from kstat.formula import Design, as_groups
-from kstat.inference.calibrate import affordable_count
+from kstat.inference.calibrate import FEWEST_RESAMPLES, affordable_count
 from kstat.inference.call import Call
 from kstat.inference.conditional.adjusted import Adjustment
 from kstat.inference.encode import embed_blocks
@@ -105,6 +105,8 @@ def _judge(norm: Norm, call: Call, adjustment: Adjustment) -> Outcome:
         values += exact_norm(blocks, options.epsilon, norm.normalised) - values[0]
     values /= 1 if norm.normalised else design.n
     pvalue, null = resampled_null("permutation", values, exhaustive=pairings.exhaustive)
+    if count >= FEWEST_RESAMPLES and np.ptp(values) < 1e-9 * values.max():
+        notes = (*notes, f"No permutation changes {norm.name}, as in pairs; use kci_test.")
     widths = {"bandwidth_z": z.bandwidth} if z.bandwidth else {}
     where = " within strata" if is_categorical(design) else " among neighbours"
     return Outcome(

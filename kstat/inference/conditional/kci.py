@@ -163,7 +163,7 @@ def _permutes(evidence: Evidence, adjustment: Adjustment, options: Options) -> b
     cells = len(as_groups(design.given).levels)
     scores = design.n * sum(each.component.width for each in evidence.sums)
     is_quick = min(options.n_resamples, RESAMPLES) * scores <= QUICK_SCORES
-    return is_quick and cells <= max(adjustment.given.span.df, design.n / 10)
+    return is_quick and cells <= max(adjustment.given.span.df, design.n / 4)
 
 
 def _permuted(evidence: Evidence, pairings: Permutations) -> Floats:

@@ -50,7 +50,8 @@ def kci_test(
         that kernel's eigenfunctions. A tuple is for y and x, or for y, x and z.
     null : "auto", "spectral", "gamma", "bootstrap" or "permutation", default "auto"
         "auto" is the spectral null, or the wild bootstrap with ``cluster`` or ``time``. Given
-        categories alone it permutes within strata, which is exact, if that takes about a second.
+        categories alone it permutes within strata, which is exact, unless that would take over a
+        second or several factors make cells of under four rows.
     rank : "auto", "full" or int, default "auto"
         The most features of a side: by default 32 columns or levels, or 16 eigenfunctions of a
         chosen kernel. "full" is the limit of 64.

@@ -17,14 +17,14 @@ from kstat.kernels.radial import Gaussian
 from kstat.measures.conditional import bases
 from kstat.measures.conditional.bases import Basis
 from kstat.measures.conditional.eigenfunctions import eigenfunctions
-from kstat.measures.conditional.labels import are_labels, outline, repeated_values
+from kstat.measures.conditional.labels import Repeated, are_labels
 from kstat.measures.conditional.projection import Projection, standardised
 from kstat.measures.conditional.search import Candidate, Steps
 
 SAMPLE_ROWS, SAMPLE_GROWTH = 3000, 25
 LEAST_SPARE_ROWS = 8
 MOST_CROSSED_LEVELS = 32
-MOST_INDICATORS, MOST_DISPLACED = 2000, 64
+MOST_INDICATORS, LABEL_VALUES = 2000, 10**7
 MOST_PAIRED_COLUMNS = 16
 MOST_BUMPS = 400
 CHOSEN_FUNCTIONS = 64
@@ -36,7 +36,7 @@ class Given:
 
     Bases are chosen on a sample and then fitted on all rows. What a sample of m rows overlooks
     shifts the test in proportion to √n/m, so the sample grows as √n. A ``chosen`` kernel on z
-    adds its eigenfunctions to the bases. Each of the ``labels`` has a mean of its own.
+    adds its eigenfunctions to the bases. ``labels`` are the factors that numeric columns gave.
     """
 
     def __init__(
@@ -44,19 +44,20 @@ class Given:
         points: Points,
         name: str = "z",
         chosen: Embedding | None = None,
-        labels: Integers | None = None,
+        labels: tuple[Integers, ...] = (),
     ) -> None:
         self.n, self.name, self.labels = points.n, name, labels
         self._source, self._chosen = points, chosen
-        self._labelled: dict[int, Given | None] = {}
+        self._twins: dict[int, Given | None] = {}
+        factors = (*points.nominal, *labels)
         raw = varying_columns(points)
         warped = [bases.unskewed(line) for line in raw]
         self.lines = raw.copy()
         for line, better in zip(self.lines, warped, strict=True):
             if better is not None:
                 line[:] = better
-        self.points = Points(self.n, (self.lines.T,), points.nominal)
-        self.strata, self._factors = _absorbed(self._with_labels(labels), self.n)
+        self.points = Points(self.n, (self.lines.T,), factors)
+        self.strata, self._factors = _absorbed(factors, self.n)
         self._unwarped = raw[[better is not None for better in warped]]
         levels = 1 if self.strata is None else int(self.strata.max()) + 1
         self._require_room(levels)
@@ -72,32 +73,32 @@ class Given:
         ]
         self.steps = [Steps.of(line, self.sample, self.sample_span) for line in self.lines]
 
-    def suited_to(self, sides: Callable[[], list[Points]]) -> "Given":
-        """This z, or its twin in which the numbers of one column are labels, as the sides need."""
-        outlines = [outline(side) for side in sides()] if self._repeated else []
-        for at, codes in enumerate(self._repeated):
-            if are_labels(codes, outlines, self.span):
-                if at not in self._labelled:
-                    self._labelled[at] = self._twin(codes)
-                if twin := self._labelled[at]:
-                    return twin
+    def suited_to(self, sides: Callable[[], list[Floats]], units: Integers | None) -> "Given":
+        """This z, or a twin in which numbers are labels too, as the sides' outlines call for.
+
+        ``units`` are the sets of rows that may depend on each other.
+        """
+        for at, column in enumerate(self._repeated):
+            if are_labels(column, sides(), self.span, units):
+                if at not in self._twins:
+                    self._twins[at] = self._twin(column.codes)
+                if twin := self._twins[at]:
+                    return twin.suited_to(sides, units)
         return self
 
     @cached_property
-    def _repeated(self) -> list[Integers]:
-        """The columns that might be labels, those with the most values first."""
-        found = [codes for codes in map(repeated_values, self.lines) if codes is not None]
-        return sorted(found, key=lambda codes: -codes.max())
+    def _repeated(self) -> list[Repeated]:
+        """The columns that might yet be labels, those with the most values first."""
+        found = filter(None, map(Repeated.of, self.lines))
+        unused = [c for c in found if not any(np.array_equal(c.codes, u) for u in self.labels)]
+        return sorted(unused, key=lambda column: -column.codes.max())
 
-    def _with_labels(self, labels: Integers | None) -> tuple[Integers, ...]:
-        return self._source.nominal if labels is None else (*self._source.nominal, labels)
-
-    def _twin(self, labels: Integers) -> "Given | None":
-        """None if there is no room for the labels, or they would displace a large factor."""
-        left = _absorbed(self._with_labels(labels), self.n)[1]
-        if _indicator_count(left) <= max(_indicator_count(self._factors), MOST_DISPLACED):
+    def _twin(self, codes: Integers) -> "Given | None":
+        """None if there is no room for the labels, or their indicators would be too large."""
+        left = _absorbed((*self.points.nominal, codes), self.n)[1]
+        if (_indicator_count(left) - _indicator_count(self._factors)) * self.n <= LABEL_VALUES:
             with suppress(KstatError):
-                return Given(self._source, self.name, self._chosen, labels)
+                return Given(self._source, self.name, self._chosen, (*self.labels, codes))
         return None
 
     def sample_for(self, points: Points) -> Rows:

@@ -5,6 +5,7 @@ costs a measurement with ties many degrees of freedom, so it is done only on evi
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -18,16 +19,32 @@ from kstat.measures.conditional.projection import Projection, squares, standardi
 
 # A curve passes through the means of fewer values than this.
 FEWEST_VALUES = 7
-MOST_SHARE = 0.6
+MOST_VALUES_A_ROW = 0.9
+LEAST_UNITS_A_VALUE = 4
 MOST_FUNCTIONS = 8
-# The product of two uniform p-values is this small once in 230 times.
-EVIDENCE = 5e-4
+# The product of two uniform p-values is this small once in 230 times, and once in 10.
+EVIDENCE, EVIDENCE_IF_PLANNED = 5e-4, 0.02
 
 
-def repeated_values(line: Floats) -> Integers | None:
-    """The line's values numbered in their order, if they repeat as labels might."""
-    distinct = 1 + np.count_nonzero(np.diff(np.sort(line)))
-    return dense_codes(line) if FEWEST_VALUES <= distinct <= MOST_SHARE * len(line) else None
+@dataclass(frozen=True, eq=False)
+class Repeated:
+    """A column's values, numbered in their order, and whether they look planned."""
+
+    codes: Integers
+    is_planned: bool
+
+    @classmethod
+    def of(cls, line: Floats) -> "Repeated | None":
+        """None unless the values repeat as labels might."""
+        gaps = np.diff(np.sort(line))
+        gaps = gaps[gaps > 0]
+        if not FEWEST_VALUES <= len(gaps) + 1 <= MOST_VALUES_A_ROW * len(line):
+            return None
+        codes = dense_codes(line)
+        sizes = np.bincount(codes)
+        # Unlike a measurement's, planned values are equally common, or nearly and evenly spaced.
+        is_even = sizes.max() < 1.7 * sizes.mean() and gaps.mean() < 1.4 * gaps.min()
+        return cls(codes, bool(is_even or sizes.min() == sizes.max()))
 
 
 def outline(points: Points) -> Floats:
@@ -38,18 +55,22 @@ def outline(points: Points) -> Floats:
     return standardised(np.vstack([*ranks, *levels]))
 
 
-def are_labels(codes: Integers, outlines: list[Floats], span: Projection) -> bool:
-    """Whether the values are those of a balanced design, or the sides jump from each to the next.
+def are_labels(
+    column: Repeated, outlines: list[Floats], span: Projection, units: Integers | None
+) -> bool:
+    """Whether the sides' means jump from each value to the next.
 
     Each side is judged by its relation to z alone, which says nothing of its relation to the other.
     """
-    within = Projection(len(codes), codes)
+    codes = column.codes
+    values, within = codes.max() + 1, Projection(len(codes), codes)
+    # These are measurements of whole subjects, which as labels would leave little to test.
     if any(squares(within.centred(side)).sum() < 1e-9 * len(codes) for side in outlines):
-        return False  # A measurement of whole subjects: as labels it would leave nothing to test.
-    sizes = np.bincount(codes)
-    if sizes.min() == sizes.max():
-        return True
-    return math.prod(_jump_pvalue(span.residuals(side), codes) for side in outlines) < EVIDENCE
+        return False
+    if units is not None and dense_codes(codes, units).max() + 1 < LEAST_UNITS_A_VALUE * values:
+        return False
+    evidence = math.prod(_jump_pvalue(span.residuals(side), codes) for side in outlines)
+    return evidence < (EVIDENCE_IF_PLANNED if column.is_planned else EVIDENCE)
 
 
 def _jump_pvalue(functions: Floats, codes: Integers) -> float:

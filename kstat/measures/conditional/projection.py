@@ -154,7 +154,7 @@ class Refit(Projection):
             base.n, base.strata, base.blocks, base=base, gram=np.eye(size), ridge=np.zeros(size)
         )
 
-    def extended(self, functions: Floats) -> "Refit":
+    def absorbing(self, functions: Floats) -> "Refit":
         """The span with these functions too, which it keeps and centres in place."""
         ridge = np.concatenate([self.ridge, DEPENDENT * squares(functions) + 1e-300])
         new = self.centred(functions, out=functions)

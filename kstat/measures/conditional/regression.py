@@ -47,6 +47,7 @@ class Regression:
         self._refit, self._sample_span = Refit.of(given.span), given.sample_span
         self._sources: list[Candidate | Steps] = [*given.candidates, *given.steps]
         self._link: list[Candidate | Steps] = []
+        self._is_linked = False
         if len(given.lines) > 1:
             line, basis = index_basis(given.lines, sample, guide[sample], self.left(guide))
             self._sources += self._along(line, basis)
@@ -79,7 +80,8 @@ class Regression:
                 return
             if guide is not None:
                 left = self.span.residuals(guide)
-                self._link = self._along_fit(guide - left)
+                if not (self._is_linked and self._would_separate(guide)):
+                    self._link = self._along_fit(guide - left)
             offer = self._best(residuals[unfitted] / np.sqrt(sizes[unfitted, None]), room)
             if offer is None and guide is not None and room >= 4:
                 # This reads all rows, as an even sample of a series would alias its cycles.
@@ -91,14 +93,17 @@ class Regression:
             if self._sample_span.df == int(most) - room:
                 return  # A cycle in the residuals' size is found again and again.
 
+    def _would_separate(self, guide: Floats) -> bool:
+        """Whether links on links would explain a guide of two values by its own weight in them."""
+        return self.span.df > MOST_LINK_LEVERAGE * self.given.n and len(np.unique(guide)) == 2
+
     def _along(self, line: Floats, basis: Basis) -> list[Candidate | Steps]:
         where = (self.sample, self._sample_span)
         return [Candidate.of(basis, *where), Steps.of(line, *where)]
 
     def _along_fit(self, fitted: Floats) -> list[Candidate | Steps]:
         # In a balanced design the fit is flat but for rounding errors, which betray the guide.
-        # So does a fit in which each row weighs much.
-        if fitted.std() < FLAT_FIT or self.span.df > MOST_LINK_LEVERAGE * self.given.n:
+        if fitted.std() < FLAT_FIT:
             return []
         line, size = standardised(fitted), min(12, self.given.m // 8)
         return self._along(line, Basis(partial(bases.along, line), size, 2 * size))
@@ -106,6 +111,7 @@ class Regression:
     def _best(self, residuals: Floats, room: int) -> Offer | None:
         span = self._sample_span
         offers = [source.offer(span, residuals, room) for source in self._sources + self._link]
+        links = offers[len(self._sources) :]
         # The more there is to choose from, the more the best gains by chance.
         least = 2 + 1.5 * np.log(len(residuals) * (len(self.given.candidates) + 2))
         crossed = max(offers, key=lambda offer: offer.gain if offer.basis.pair else 0, default=None)
@@ -116,7 +122,9 @@ class Regression:
         # A weak effect must be taken whole, or its pieces become too faint to find.
         thrift = 0.5 * any(offer.gain > LARGE_GAIN for offer in worthy)
         worthy.sort(key=lambda o: -round(o.gain / (o.count + o.luck + 3) ** thrift, 5))
-        return next((o for o in worthy if is_credible(o, self.sample, span, residuals)), None)
+        best = next((o for o in worthy if is_credible(o, self.sample, span, residuals)), None)
+        self._is_linked |= best in links
+        return best
 
     def _accept(self, offer: Offer, room: int) -> None:
         basis, given, before = offer.basis, self.given, self._sample_span
@@ -130,7 +138,7 @@ class Regression:
             functions = np.concatenate([functions, basis.companions(slice(None))])
         self._sample_span = before.extended(functions[:, self.sample])
         if given.m < given.n:
-            self._refit = self._refit.extended(functions)
+            self._refit = self._refit.absorbing(functions)
         added = self._sample_span.basis[len(before.basis) :]
 
         def renewed(source: Candidate | Steps) -> Candidate | Steps:

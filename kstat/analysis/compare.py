@@ -16,9 +16,9 @@ from kstat.diagnostics.data import data_figures
 from kstat.errors import KstatError
 from kstat.formula.terms import spell
 from kstat.inference.call import Call, entry_point
+from kstat.inference.descriptions import data_name
 from kstat.inference.documented import documented
 from kstat.inference.options import NaAction, Seed
-from kstat.inference.pipeline import data_name
 from kstat.render.figures import Axis, Figure, Layer, Panel, Points, Rule
 from kstat.render.numbers import count, listing, p_clause, percent
 from kstat.results import About, HTest, Table

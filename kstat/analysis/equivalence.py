@@ -12,12 +12,14 @@ from kstat.arrays import Floats
 from kstat.checks import require_positive
 from kstat.errors import KstatError
 from kstat.formula import Block, Design
-from kstat.inference.calibrate import affordable_count, require_variation, row_classes
+from kstat.inference.budget import affordable_count
+from kstat.inference.calibrate import require_variation, row_classes
 from kstat.inference.call import Call, entry_point
+from kstat.inference.descriptions import data_name
 from kstat.inference.documented import documented
 from kstat.inference.methods import DCOV, ENERGY, HSIC, MMD
 from kstat.inference.options import RESAMPLES, NaAction, Seed
-from kstat.inference.pipeline import data_name, pose
+from kstat.inference.pipeline import pose
 from kstat.inference.problem import Problem
 from kstat.inference.sizes import association_of
 from kstat.measures import distances

@@ -12,7 +12,8 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_choice, require_share
 from kstat.errors import KstatError
-from kstat.inference.calibrate import PATIENT, require_variation
+from kstat.inference.budget import PATIENT
+from kstat.inference.calibrate import require_variation
 from kstat.inference.call import Call
 from kstat.inference.layout import Layout
 from kstat.inference.options import MOST_RESAMPLES, RESAMPLES

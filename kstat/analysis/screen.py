@@ -11,15 +11,15 @@ from kstat.arrays import Floats, Integers
 from kstat.checks import require_choice
 from kstat.errors import KstatError
 from kstat.formula import Design
-from kstat.inference.calibrate import QUICK
+from kstat.inference.budget import QUICK
 from kstat.inference.call import Call, entry_point
 from kstat.inference.choose import makes_strata
 from kstat.inference.conditional import kci
+from kstat.inference.descriptions import kernel_notes
 from kstat.inference.documented import documented
 from kstat.inference.layout import is_categorical
 from kstat.inference.methods import DCOV, HSIC
 from kstat.inference.options import NaAction, NullChoice, OneBandwidth, OneKernel, Seed
-from kstat.inference.pipeline import kernel_notes
 from kstat.measures.all_pairs import survey
 from kstat.render.numbers import listing
 from kstat.results import About, Table

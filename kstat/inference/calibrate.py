@@ -9,6 +9,7 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_choice
 from kstat.errors import KstatError
+from kstat.inference.budget import PATIENT, QUICK, affordable_count, least_count
 from kstat.inference.layout import Layout
 from kstat.inference.options import RESAMPLES, Options
 from kstat.inference.problem import KernelTest, Outcome, Problem, resampled_null
@@ -24,9 +25,6 @@ from kstat.results.null import NullKind
 
 NULLS = ("auto", "permutation", "spectral", "gamma", "bootstrap")
 
-# Guessed times, in seconds: what is spent on permutations by choice, and what when there is none.
-QUICK, PATIENT = 0.8, 4.0
-FEWEST_RESAMPLES = 199
 # With more rows, or more distinct rows, a block has too many arrangements to list.
 ENUMERABLE_ROWS, FEW_CLASSES = 10_000, 16
 
@@ -79,28 +77,6 @@ def require_variation(problem: Problem, pair: Pair) -> None:
         )
     if problem.options.estimator == "unbiased" and pair.n < 4:
         raise KstatError(f'estimator="unbiased" needs 4 rows or more; found {pair.n}')
-
-
-def affordable_count(
-    seconds: Callable[[int], float], options: Options
-) -> tuple[int, tuple[str, ...]]:
-    """How many draws to make, and a note if the automatic null makes fewer than the default."""
-    count = options.n_resamples
-    if options.null != "auto" or count != RESAMPLES:
-        return count, ()
-    # Below a thousand draws a p-value gets coarse, which is worth a longer wait.
-    choices = ((count, PATIENT), (1999, PATIENT), (999, 4 * PATIENT), (499, 4 * PATIENT))
-    fewer = next((c for c, limit in choices if seconds(c) <= limit), FEWEST_RESAMPLES)
-    note = (
-        f"No limit law is safe for these rows, so {fewer} draws were made; "
-        "set n_resamples for a finer p-value."
-    )
-    return fewer, (note,) if fewer < count else ()
-
-
-def least_count(options: Options) -> int:
-    """The draws that a route must afford, or else give way to a coarser one."""
-    return min(options.n_resamples, 999) if options.null == "auto" else options.n_resamples
 
 
 def asymptotic(pair: Pair, scale: float, options: Options) -> Outcome:

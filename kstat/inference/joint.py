@@ -10,13 +10,15 @@ import numpy as np
 from kstat.diagnostics.data import data_figures
 from kstat.errors import KstatError
 from kstat.formula import Block, Design
-from kstat.inference.calibrate import QUICK, affordable_count, require_fitting_null
+from kstat.inference.budget import QUICK, affordable_count
+from kstat.inference.calibrate import require_fitting_null
 from kstat.inference.call import Call
+from kstat.inference.descriptions import data_name, kernel_notes, kernel_parameters, question
 from kstat.inference.encode import embed_blocks
 from kstat.inference.layout import Layout
 from kstat.inference.methods import DHSIC_ABOUT, HSIC, about_null
 from kstat.inference.options import RESAMPLES, Options
-from kstat.inference.pipeline import data_name, kernel_notes, kernel_parameters, pose, question
+from kstat.inference.pipeline import pose
 from kstat.inference.problem import Outcome, resampled_null
 from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.inference.stored import stored_comparison, stored_design, stored_embedding

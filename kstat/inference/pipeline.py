@@ -1,6 +1,5 @@
 """The one path of every kernel and distance test: blocks, kernels, statistic, null, result."""
 
-from collections.abc import Iterator, Mapping
 from functools import partial
 
 from kstat.arrays import Floats
@@ -12,19 +11,24 @@ from kstat.inference.adaptive import has_bandwidth, search_bandwidths
 from kstat.inference.aligned import aligned
 from kstat.inference.calibrate import calibrate, require_fitting_null, require_variation
 from kstat.inference.call import Call
+from kstat.inference.descriptions import (
+    data_name,
+    kernel_notes,
+    kernel_parameters,
+    question,
+    route_parameters,
+)
 from kstat.inference.encode import embed_blocks, embed_groups
 from kstat.inference.layout import Layout, strata_of
 from kstat.inference.methods import about_null
-from kstat.inference.options import Options
 from kstat.inference.problem import KernelTest, Outcome, Problem
 from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.inference.stored import stored_comparison, stored_design
-from kstat.kernels.embedding import Embedding
 from kstat.kernels.features import densify
 from kstat.measures.divergence import chi_square_divergence
 from kstat.measures.routes import DENSE_ROWS, Comparison, is_coarse
 from kstat.render.numbers import percent
-from kstat.results import HTest, Question
+from kstat.results import HTest
 
 MEMORY_RANK = 8
 
@@ -67,55 +71,6 @@ def leading_features(comparison: Comparison) -> tuple[Floats, Floats]:
     """A few centred features of each block."""
     x, y = comparison.low_rank(MEMORY_RANK).features
     return densify(x), densify(y)
-
-
-def data_name(design: Design, groups: bool = False) -> str:
-    """The variables as R would print them."""
-    *first, last = (block.name for block in design.blocks)
-    names = f"{', '.join(first)} {'by' if groups else 'and'} {last}" if first else last
-    return names if design.given is None else f"{names} given {design.given.name}"
-
-
-def question(design: Design, groups: bool = False, aspect: str | None = None) -> Question:
-    """What a test on this design asks."""
-    names = tuple(block.name for block in design.blocks)
-    given = None if design.given is None else design.given.name
-    if groups:
-        return Question("groups", names, given, aspect)
-    return Question("joint" if len(names) > 2 else "independence", names, given, aspect)
-
-
-def kernel_parameters(
-    embeddings: tuple[Embedding, ...], options: Options
-) -> dict[str, float | str]:
-    """The bandwidths, and the exponent and ε where they are set."""
-    widths = {e.name: e.bandwidth for e in embeddings if e.bandwidth and not options.searches}
-    if len(embeddings) == 1:
-        labels = ["bandwidth"]
-    elif len(embeddings) == 2:
-        labels = ["bandwidth_y", "bandwidth_x"]
-    else:
-        labels = [f"bandwidth_{i + 1}" for i in range(len(embeddings))]
-    named = zip(labels, embeddings, strict=True)
-    found: dict[str, float | str] = {key: widths[e.name] for key, e in named if e.name in widths}
-    if options.exponent != 1:
-        found["exponent"] = options.exponent
-    return found if options.epsilon is None else {**found, "epsilon": options.epsilon}
-
-
-def kernel_notes(embeddings: tuple[Embedding, ...]) -> Iterator[str]:
-    """A warning for each kernel that is blind to some alternatives."""
-    for embedding in embeddings:
-        if embedding.kernel.characteristic is False:
-            yield (
-                f"The {embedding.kernel.title} kernel on {embedding.name} is not characteristic: "
-                "some departures from the null are invisible to it, however many rows there are."
-            )
-
-
-def route_parameters(approximation: tuple[int, float] | None) -> Mapping[str, float | str]:
-    """The rank and the share of the trace kept, where the statistic is approximate."""
-    return dict(zip(("rank", "trace_kept"), approximation, strict=True)) if approximation else {}
 
 
 def conclude(problem: Problem, outcome: Outcome, stored: Comparison, call: Call) -> HTest:

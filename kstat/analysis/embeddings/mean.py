@@ -16,8 +16,8 @@ from kstat.analysis.space import Space
 from kstat.arrays import Floats, Integers
 from kstat.errors import KstatError
 from kstat.formula import Block, Variable
+from kstat.inference.descriptions import kernel_notes
 from kstat.inference.methods import MMD
-from kstat.inference.pipeline import kernel_notes
 from kstat.kernels import Kernel
 from kstat.kernels.points import Points
 from kstat.measures.means import Grouped, mean_products, mean_values

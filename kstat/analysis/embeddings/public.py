@@ -12,9 +12,9 @@ from kstat.checks import require_flag
 from kstat.errors import KstatError
 from kstat.formula import Variable
 from kstat.inference.call import Call, entry_point
+from kstat.inference.descriptions import kernel_notes
 from kstat.inference.documented import documented
 from kstat.inference.options import EPSILON, Bandwidth, KernelChoice, NaAction, OneBandwidth
-from kstat.inference.pipeline import kernel_notes
 from kstat.kernels.features import FeatureMap, nystrom
 from kstat.measures.covariances import decompose
 from kstat.measures.means import Grouped

@@ -10,7 +10,8 @@ from kstat.errors import KstatError
 from kstat.inference.adaptive.findings import with_findings
 from kstat.inference.adaptive.ladders import climb, searches
 from kstat.inference.adaptive.supremum import supremum
-from kstat.inference.calibrate import QUICK, affordable_count, row_classes
+from kstat.inference.budget import QUICK, affordable_count
+from kstat.inference.calibrate import row_classes
 from kstat.inference.options import RESAMPLES
 from kstat.inference.problem import Outcome, Problem, resampled_null
 from kstat.measures.adaptive import evidence

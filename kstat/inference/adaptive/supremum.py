@@ -5,13 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from kstat.arrays import Floats
-from kstat.inference.calibrate import (
-    PATIENT,
-    affordable_count,
-    least_count,
-    require_variation,
-    row_classes,
-)
+from kstat.inference.budget import PATIENT, affordable_count, least_count
+from kstat.inference.calibrate import require_variation, row_classes
 from kstat.inference.problem import Outcome, Problem, resampled_null
 from kstat.measures.pair import Pair
 from kstat.measures.routes import Comparison

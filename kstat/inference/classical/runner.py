@@ -9,12 +9,13 @@ from kstat.arrays import Floats
 from kstat.codes import dense_codes
 from kstat.diagnostics.data import data_figures
 from kstat.errors import KstatError
-from kstat.inference.calibrate import ENUMERABLE_ROWS, affordable_count
+from kstat.inference.budget import affordable_count
+from kstat.inference.calibrate import ENUMERABLE_ROWS
 from kstat.inference.classical.sample import WITHIN, Sample
+from kstat.inference.descriptions import data_name, question
 from kstat.inference.layout import Layout
 from kstat.inference.methods import about_null
 from kstat.inference.options import RESAMPLES
-from kstat.inference.pipeline import data_name, question
 from kstat.inference.problem import resampled_null
 from kstat.measures.classical.batches import Permuted, unmoved
 from kstat.measures.strata import Strata

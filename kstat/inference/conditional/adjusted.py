@@ -14,10 +14,10 @@ from kstat.diagnostics.conditional import Adjusted, conditional_figures
 from kstat.diagnostics.data import data_figures
 from kstat.formula import Block, Design, Variable
 from kstat.inference.call import Call
+from kstat.inference.descriptions import data_name, question
 from kstat.inference.encode import block_points, embed
 from kstat.inference.layout import Layout
 from kstat.inference.methods import HSIC
-from kstat.inference.pipeline import data_name, question
 from kstat.inference.problem import Outcome, Problem
 from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.kernels import Linear

@@ -8,14 +8,14 @@ from kstat.arrays import Integers
 from kstat.checks import is_among
 from kstat.errors import KstatError
 from kstat.formula import Design, as_groups
-from kstat.inference.calibrate import FEWEST_RESAMPLES, affordable_count
+from kstat.inference.budget import FEWEST_RESAMPLES, affordable_count
 from kstat.inference.call import Call
 from kstat.inference.conditional.adjusted import Adjustment
+from kstat.inference.descriptions import kernel_notes, kernel_parameters, route_parameters
 from kstat.inference.encode import embed_blocks
 from kstat.inference.layout import is_categorical
 from kstat.inference.methods import HSNIC
 from kstat.inference.options import EPSILON, Options
-from kstat.inference.pipeline import kernel_notes, kernel_parameters, route_parameters
 from kstat.inference.problem import Outcome, resampled_null
 from kstat.measures.conditional.operators import LeadingNorm, exact_norm
 from kstat.measures.conditional.residuals import Residuals

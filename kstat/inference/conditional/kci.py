@@ -13,11 +13,11 @@ from kstat.formula import Design, as_groups
 from kstat.inference.calibrate import NULLS
 from kstat.inference.call import NO_DRAWS_NOTE, Call
 from kstat.inference.conditional.adjusted import Adjustment
+from kstat.inference.descriptions import kernel_notes
 from kstat.inference.encode import embed_blocks
 from kstat.inference.layout import Layout, is_categorical, strata_of
 from kstat.inference.methods import about_null
 from kstat.inference.options import RESAMPLES, Options
-from kstat.inference.pipeline import kernel_notes
 from kstat.inference.problem import Outcome, resampled_null
 from kstat.kernels.embedding import Embedding
 from kstat.measures.conditional.given import Given

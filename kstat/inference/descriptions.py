@@ -1,0 +1,57 @@
+"""What a result says of its data, its kernels and its route."""
+
+from collections.abc import Iterator, Mapping
+
+from kstat.formula import Design
+from kstat.inference.options import Options
+from kstat.kernels.embedding import Embedding
+from kstat.results import Question
+
+
+def data_name(design: Design, groups: bool = False) -> str:
+    """The variables as R would print them."""
+    *first, last = (block.name for block in design.blocks)
+    names = f"{', '.join(first)} {'by' if groups else 'and'} {last}" if first else last
+    return names if design.given is None else f"{names} given {design.given.name}"
+
+
+def question(design: Design, groups: bool = False, aspect: str | None = None) -> Question:
+    """What a test on this design asks."""
+    names = tuple(block.name for block in design.blocks)
+    given = None if design.given is None else design.given.name
+    if groups:
+        return Question("groups", names, given, aspect)
+    return Question("joint" if len(names) > 2 else "independence", names, given, aspect)
+
+
+def kernel_parameters(
+    embeddings: tuple[Embedding, ...], options: Options
+) -> dict[str, float | str]:
+    """The bandwidths, and the exponent and ε where they are set."""
+    widths = {e.name: e.bandwidth for e in embeddings if e.bandwidth and not options.searches}
+    if len(embeddings) == 1:
+        labels = ["bandwidth"]
+    elif len(embeddings) == 2:
+        labels = ["bandwidth_y", "bandwidth_x"]
+    else:
+        labels = [f"bandwidth_{i + 1}" for i in range(len(embeddings))]
+    named = zip(labels, embeddings, strict=True)
+    found: dict[str, float | str] = {key: widths[e.name] for key, e in named if e.name in widths}
+    if options.exponent != 1:
+        found["exponent"] = options.exponent
+    return found if options.epsilon is None else {**found, "epsilon": options.epsilon}
+
+
+def kernel_notes(embeddings: tuple[Embedding, ...]) -> Iterator[str]:
+    """A warning for each kernel that is blind to some alternatives."""
+    for embedding in embeddings:
+        if embedding.kernel.characteristic is False:
+            yield (
+                f"The {embedding.kernel.title} kernel on {embedding.name} is not characteristic: "
+                "some departures from the null are invisible to it, however many rows there are."
+            )
+
+
+def route_parameters(approximation: tuple[int, float] | None) -> Mapping[str, float | str]:
+    """The rank and the share of the trace kept, where the statistic is approximate."""
+    return dict(zip(("rank", "trace_kept"), approximation, strict=True)) if approximation else {}

@@ -128,7 +128,7 @@ class HTest(Result):
         return self._text((*omission_notes(self.n_dropped), *self.notes))
 
     def _text(self, notes: tuple[str, ...]) -> str:
-        # As in R, the interval is that of the first estimate.
+        # The effect comes first, under its interval.
         in_order = sorted(self.estimate.items(), key=lambda item: item[0] != self.effect_name)
         return htest_text(
             method=self.method,

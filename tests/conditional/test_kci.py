@@ -447,6 +447,11 @@ def test_any_block_shows_a_strong_effect_and_reports(formula, options):
     assert len(pickle.dumps(result)) < 8 * 300 * 300
 
 
+def test_the_estimate_that_the_interval_is_for_is_printed_first():
+    result = kstat.hsconic_test("y ~ x | z", frame(), n_resamples=9)
+    assert str(result).split("sample estimates:")[1].split()[:2] == ["effect", "HSCONIC"]
+
+
 def test_report_shows_the_diagnostics():
     html = kci_test(MIXED, frame()).report().html
     for title in ("explains", "Residuals against", "Kinds of dependence", "pectrum"):

@@ -12,6 +12,7 @@ from kstat.kernels import Polynomial
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points
 from kstat.measures.conditional.operators import LeadingNorm
+from kstat.measures.conditional.projection import Projection
 from kstat.nulls.neighbourhoods import near_pairs, sparseness
 
 EPSILON = 0.01
@@ -57,9 +58,21 @@ def test_a_draw_is_the_norm_of_the_permuted_data(normalised):
     y, x, z = frame().to_numpy().T
     blocks = tuple(Embedding(Polynomial(2, 1), Points.of(v)) for v in (x, y, z))
     order = np.random.default_rng(0).permutation(120)
-    [draw] = LeadingNorm(blocks, EPSILON, normalised, 9).at(order[None])
+    [draw] = LeadingNorm(blocks, EPSILON, normalised, 9, Projection(120)).at(order[None])
     want = operator_norm(y, x[order], z, normalised)
     assert draw == pytest.approx(want * (1 if normalised else 120**2), rel=1e-7)
+
+
+def test_what_z_predicts_of_x_stays_in_place():
+    y, x, z = frame().to_numpy().T
+    order, fit = np.random.default_rng(0).permutation(120), np.polyval(np.polyfit(z, x, 1), z)
+
+    def norm(x, span, order):
+        blocks = tuple(Embedding(Polynomial(1, 1), Points.of(v)) for v in (x, y, z))
+        return LeadingNorm(blocks, EPSILON, False, 4, span).at(order[None])
+
+    want = norm(fit + (x - fit)[order], Projection(120), np.arange(120))
+    assert norm(x, Projection(120).extended(z[None]), order) == pytest.approx(want)
 
 
 def test_pairs_are_the_closest_that_a_greedy_search_takes_within_strata():

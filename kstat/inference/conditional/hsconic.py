@@ -34,8 +34,8 @@ MOST_LOOSE = 0.15
 # z is too sparse if this share of its variance lies between neighbours, or too few rows can move.
 MOST_SPARSE, LEAST_MOVING = 0.07, 0.5
 NULL_ABOUT = About(
-    "The p-value is from permuting one side within pairs of rows: those with near values of the "
-    "conditioning variables, in the directions along which that side varies."
+    "The p-value is from permuting what the conditioning variables leave of one side, within "
+    "pairs of rows that are near in them."
 )
 
 
@@ -91,7 +91,9 @@ def _judge(norm: Norm, call: Call, adjustment: Adjustment) -> Outcome:
     moved, cells = _permuted_side(call, adjustment, rng)
     blocks = (x, y, z) if moved else (y, x, z)
     rank = RANK if isinstance(options.rank, str) else min(options.rank, MOST_RANK)
-    leading = LeadingNorm(blocks, options.epsilon, norm.normalised, rank)
+    leading = LeadingNorm(
+        blocks, options.epsilon, norm.normalised, rank, adjustment.sides[moved].span
+    )
     count, notes = affordable_count(leading.seconds, options)
     pairings = permutations(design.n, count, rng, strata=cells)
     values = leading.permuted(pairings)

@@ -11,6 +11,7 @@ from kstat.arrays import Floats, Integers
 from kstat.kernels.centring import double_centre
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.features import pivoted_cholesky
+from kstat.measures.conditional.projection import Projection
 from kstat.nulls.permutations import Permutations
 from kstat.runtime import checkpoint, parallel_map, require_memory, spans
 
@@ -40,15 +41,19 @@ def exact_norm(blocks: Blocks, epsilon: float, normalised: bool) -> float:
 class LeadingNorm:
     """The squared norm on the ``rank`` leading features of Ẍ and of Ÿ, for any order of x's rows.
 
-    ``kept`` is the share of their traces that those features hold.
+    ``kept`` is the share of their traces that those features hold. What lies in ``span`` of x's
+    features stays in place, and only the rest moves.
     """
 
-    def __init__(self, blocks: Blocks, epsilon: float, normalised: bool, rank: int) -> None:
+    def __init__(
+        self, blocks: Blocks, epsilon: float, normalised: bool, rank: int, span: Projection
+    ) -> None:
         self.n, self.normalised = blocks[0].n, normalised
         self._ridge = self.n * epsilon
         x, y, z = (_principal(block, 2 * rank) for block in blocks)
         (own, self._by_z), (other, other_by_z) = (_leading_products(f, z, rank) for f in (x, y))
-        self._x, self._own = x[: own.max() + 1], own
+        self._own, self._moving = own, span.residuals(x[: own.max() + 1])
+        self._staying = x[: len(self._moving)] - self._moving
         extended = _centred(y[other] * other_by_z)
         self.kept = min(
             float(np.sum((f[rows] * by_z) ** 2) / (_diagonal(block) @ _diagonal(blocks[2])))
@@ -84,7 +89,8 @@ class LeadingNorm:
         gram, sums = np.zeros((len(orders), self.rank, self.rank)), np.zeros(cross.shape[:2])
         for rows in spans(self.n, 4096):
             checkpoint()
-            features = np.take(self._x, orders[:, rows], axis=1).swapaxes(0, 1)[:, self._own]
+            moved = np.take(self._moving, orders[:, rows], axis=1).swapaxes(0, 1)
+            features = (moved + self._staying[:, rows])[:, self._own]
             features *= self._by_z[:, rows]
             # The target is centred, which centres the features for this product.
             cross += features @ self._target[:, rows].T

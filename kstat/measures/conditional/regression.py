@@ -14,12 +14,12 @@ from kstat.kernels.points import Rows
 from kstat.measures.conditional import bases
 from kstat.measures.conditional.bases import Basis
 from kstat.measures.conditional.given import Given
+from kstat.measures.conditional.indices import indices
 from kstat.measures.conditional.projection import Projection, Refit, squares, standardised
 from kstat.measures.conditional.search import (
     Candidate,
     Offer,
     Steps,
-    index_basis,
     is_credible,
     sharp_offers,
 )
@@ -38,7 +38,7 @@ EXACT_FIT, FLAT_FIT = 1e-13, 1e-6
 class Regression:
     """A span of functions of z that grows with each call of ``learn``.
 
-    The index and the fitted values of the ``guide`` also serve as lines, which catches a link
+    The indices and the fitted values of the ``guide`` also serve as lines, which catches a link
     around a sum.
     """
 
@@ -48,8 +48,7 @@ class Regression:
         self._sources: list[Candidate | Steps] = [*given.candidates, *given.steps]
         self._link: list[Candidate | Steps] = []
         self._is_linked = False
-        if len(given.lines) > 1:
-            line, basis = index_basis(given.lines, sample, guide[sample], self.left(guide))
+        for line, basis in indices(given.lines, sample, guide[sample], self.left(guide)):
             self._sources += self._along(line, basis)
 
     @property
@@ -134,8 +133,8 @@ class Regression:
         count = max(offer.count, wanted // basis.stride * basis.stride)
         require_memory(16 * count * given.n, "the regression on z", "test a sample of the rows")
         functions = basis.first(count, slice(None))
-        if basis.companions and count + len(given.lines) <= room:
-            functions = np.concatenate([functions, basis.companions(slice(None))])
+        if basis.companions:
+            functions = np.concatenate([functions, basis.companions(slice(None))[: room - count]])
         self._sample_span = before.extended(functions[:, self.sample])
         if given.m < given.n:
             self._refit = self._refit.absorbing(functions)

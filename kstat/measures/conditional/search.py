@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from kstat.arrays import Floats, Integers
 from kstat.kernels.points import Rows
-from kstat.measures.conditional.bases import Basis, waves
+from kstat.measures.conditional.bases import Basis
 from kstat.measures.conditional.projection import (
     DEPENDENT,
     Projection,
@@ -182,60 +182,3 @@ def is_credible(offer: Offer, sample: Rows, span: Projection, residuals: Floats)
     new = new[squares(new) > 0.5]
     evidence = (np.inner(new, residuals) ** 2 / (np.inner(new**2, residuals**2) + 1e-300)).sum(0)
     return bool(evidence.max() > 1.5 * len(new) + 5 + offer.luck + np.log(len(residuals)))
-
-
-def index_basis(
-    lines: Floats, sample: Rows, target: Floats, residual: Floats
-) -> tuple[Floats, Basis]:
-    """The combination of z's columns along which a curve fits the target best, and its basis.
-
-    It starts from the linear fit, or from a direction of most curvature if the curve is even.
-    """
-    z = lines[:, sample]
-    inverse = np.linalg.pinv(z @ z.T, rtol=1e-10, hermitian=True)
-    directions = np.linalg.eigh((z * residual) @ z.T)[1]
-    starts = (z @ target, directions[:, 0], directions[:, -1])
-    curve = min((_Curve.fit(inverse @ w, z, target) for w in starts), key=lambda c: c.error)
-    for _ in range(3):
-        # A Gauss-Newton step.
-        jacobian = np.concatenate([z * curve.slope(curve.weights @ z), curve.terms])
-        step = _solve(jacobian, curve.residual)[: len(z)]
-        before, moved = curve, _Curve.fit(curve.weights + step, z, target)
-        curve = min(before, moved, key=lambda c: c.error)
-        if moved.error > before.error * (1 - 1 / len(target)):
-            break
-    line = curve.weights @ lines
-    basis = Basis(lambda k, rows: waves(line[rows], k), 16, min(len(target) // 4, 64))
-    # These absorb the error in the direction.
-    return line, replace(basis, companions=lambda rows: lines[:, rows] * curve.slope(line[rows]))
-
-
-@dataclass(frozen=True, eq=False)
-class _Curve:
-    weights: Floats
-    terms: Floats
-    coefficients: Floats
-    residual: Floats
-
-    @classmethod
-    def fit(cls, weights: Floats, z: Floats, target: Floats) -> "_Curve":
-        line = weights @ z
-        spread = line.std() + 1e-150
-        terms = np.concatenate([np.ones((1, len(line))), waves(line / spread, 7)])
-        coefficients = _solve(terms, target)
-        return cls(weights / spread, terms, coefficients, target - coefficients @ terms)
-
-    @property
-    def error(self) -> float:
-        return float(squares(self.residual))
-
-    def slope(self, line: Floats) -> Floats:
-        grid = np.linspace(-8, 8, 1601)
-        rises = np.gradient(self.coefficients[1:] @ waves(grid, 7), grid)
-        return np.asarray(rises[np.clip(line * 100 + 800.5, 0, 1600).astype(np.intp)])
-
-
-def _solve(terms: Floats, target: Floats) -> Floats:
-    gram = np.inner(terms, terms)
-    gram += 1e-7 * len(target) * np.eye(len(terms))
-    return np.asarray(np.linalg.solve(gram, terms @ target))

@@ -121,6 +121,10 @@ def wave(z: np.ndarray, e: np.ndarray) -> np.ndarray:
     return np.sin(3 * z[:, 0]) + 0.4 * e
 
 
+def two_indices(z: np.ndarray, e: np.ndarray) -> np.ndarray:
+    return np.tanh(z[:, :3].sum(axis=1)) * np.cos(z[:, 3:].sum(axis=1) / 2) + e / 2
+
+
 NULLS = {
     "linear_1": driven(linear, 1, 200),
     "linear_10": driven(linear, 10),
@@ -150,6 +154,10 @@ ROUGH = {
     "corner": driven(lambda z, e: (z[:, :2] > 0).all(axis=1) + e / 2, 3),
     "switch": driven(lambda z, e: (z[:, 0] > 0) * z[:, 1] + e / 2, 3),
     "disc": driven(lambda z, e: ((z**2).sum(axis=1) > 1.4) + e / 2, 2),
+    "parabola": driven(lambda z, e: (z[:, 1] > z[:, 0] ** 2 - 1) + e / 2, 2),
+    "ellipse": driven(lambda z, e: ((z[:, 0] - 0.5) ** 2 + z[:, 1] ** 2 / 3 < 0.8) + e / 2, 3),
+    "chessboard": driven(lambda z, e: np.sign(z[:, 0] * z[:, 1]) + e, 3),
+    "two_indices": driven(two_indices, 6),
     "season": driven(lambda z, e: np.sin(np.pi * z[:, 0] / 6) + e, 1, 240, z=months),
     "additive_8": driven(lambda z, e: np.sin(2 * z).sum(axis=1) / 2 + e, 8),
     "60_sites": by_site(lambda z, site: np.sin(z) + site, 60, 600),

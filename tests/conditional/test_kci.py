@@ -129,6 +129,23 @@ def test_regression_leaves_the_noise(mean, n):
     assert np.var(span.residuals(mean(z))) / 0.09 * np.sqrt(n) < 0.5
 
 
+@pytest.mark.parametrize(
+    ("width", "mean"),
+    [
+        (2, lambda z: 1.0 * (z[:, 1] > z[:, 0] ** 2 - 1)),
+        (6, lambda z: np.tanh(z[:, :3].sum(axis=1)) * np.cos(z[:, 3:].sum(axis=1) / 2)),
+    ],
+    ids=["curved boundary", "two indices"],
+)
+def test_regression_follows_what_no_single_index_does(width, mean):
+    def shift(rng):
+        z, (e, a) = rng.normal(size=(400, width)), rng.normal(size=(2, 400)) / 2
+        y, x, _ = prepared("y ~ x | z", {"y": mean(z) + e, "x": mean(z) + a, "z": z})
+        return y.span.residuals(mean(z)) @ x.span.residuals(mean(z)) / 0.25 / np.sqrt(400)
+
+    assert np.mean([shift(rng) for rng in np.random.default_rng(0).spawn(20)]) < 0.6
+
+
 @pytest.mark.parametrize(("n", "period"), [(240, 12), (730, 7), (730, 30.4), (20_000, 24)])
 def test_a_season_along_z_is_removed(n, period):
     t, noise = np.arange(n), np.random.default_rng(0).normal(size=n)

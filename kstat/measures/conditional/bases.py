@@ -21,7 +21,8 @@ class Basis:
     """``first(k, rows)`` makes a new array of the first k functions on some rows, up to ``limit``.
 
     The first ``size`` are tried, in multiples of ``stride``. ``companions`` join any that are used.
-    ``pair`` names the two lines whose interaction it is.
+    ``pair`` names the two lines whose interaction it is, and ``line`` one that only it follows.
+    ``luck`` is what fitting that line has gained by chance.
     """
 
     first: Callable[[int, Rows], Floats]
@@ -30,6 +31,8 @@ class Basis:
     stride: int = 1
     companions: Callable[[Rows], Floats] | None = None
     pair: tuple[Floats, Floats] | None = None
+    line: Floats | None = None
+    luck: float = 0.0
 
     @property
     def tried(self) -> int:

@@ -14,7 +14,7 @@ from kstat.kernels.points import Rows
 from kstat.measures.conditional import bases
 from kstat.measures.conditional.bases import Basis
 from kstat.measures.conditional.given import Given
-from kstat.measures.conditional.indices import indices
+from kstat.measures.conditional.indices import index_bases
 from kstat.measures.conditional.projection import Projection, Refit, squares, standardised
 from kstat.measures.conditional.search import (
     Candidate,
@@ -48,8 +48,8 @@ class Regression:
         self._sources: list[Candidate | Steps] = [*given.candidates, *given.steps]
         self._link: list[Candidate | Steps] = []
         self._is_linked = False
-        for line, basis in indices(given.lines, sample, guide[sample], self.left(guide)):
-            self._sources += self._along(line, basis)
+        for basis in index_bases(given.lines, sample, guide[sample], self.left(guide)):
+            self._sources += self._sources_of(basis)
 
     @property
     def span(self) -> Projection:
@@ -96,16 +96,18 @@ class Regression:
         """Whether links on links would explain a guide of two values by its own weight in them."""
         return self.span.df > MOST_LINK_LEVERAGE * self.given.n and len(np.unique(guide)) == 2
 
-    def _along(self, line: Floats, basis: Basis) -> list[Candidate | Steps]:
+    def _sources_of(self, basis: Basis) -> list[Candidate | Steps]:
         where = (self.sample, self._sample_span)
-        return [Candidate.of(basis, *where), Steps.of(line, *where)]
+        if basis.line is None:
+            return [Candidate.of(basis, *where)]
+        return [Candidate.of(basis, *where), replace(Steps.of(basis.line, *where), luck=basis.luck)]
 
     def _along_fit(self, fitted: Floats) -> list[Candidate | Steps]:
         # In a balanced design the fit is flat but for rounding errors, which betray the guide.
         if fitted.std() < FLAT_FIT:
             return []
         line, size = standardised(fitted), min(12, self.given.m // 8)
-        return self._along(line, Basis(partial(bases.along, line), size, 2 * size))
+        return self._sources_of(Basis(partial(bases.along, line), size, 2 * size, line=line))
 
     def _best(self, residuals: Floats, room: int) -> Offer | None:
         span = self._sample_span

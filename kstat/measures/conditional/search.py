@@ -30,7 +30,7 @@ THRESHOLD_COST = 8.0
 class Offer:
     """The first ``count`` functions of a basis, and what they would gain.
 
-    ``luck`` is what the search for their thresholds gains by chance, and has been taken off.
+    ``luck`` is what fitting their thresholds or lines gains by chance, and has been taken off.
     """
 
     gain: float
@@ -79,7 +79,8 @@ class Candidate:
         cost = 2 * spent * spare / np.maximum(spare - spent - 1, 1)
         gains = ((_likelihood_gain(shares, span) - cost) * (spent <= room))[stride - 1 :: stride]
         best = int(gains.argmax())
-        return Offer(float(gains[best]), self.basis, (best + 1) * stride)
+        luck = self.basis.luck
+        return Offer(float(gains[best]) - luck, self.basis, (best + 1) * stride, luck)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +97,7 @@ class Steps:
     cuts: Floats
     heights: Floats
     lengths: Floats
+    luck: float = 0.0
 
     @classmethod
     def of(
@@ -126,7 +128,8 @@ class Steps:
         """The best step for any of the residuals, which have unit length."""
         share, cut = self.best(residuals)
         step = Basis(lambda _, rows: (self.line[rows] > cut)[None] * 1.0, 1, 1)
-        return Offer(float(_likelihood_gain(share, span)) - THRESHOLD_COST, step, 1, THRESHOLD_COST)
+        luck = self.luck + THRESHOLD_COST
+        return Offer(float(_likelihood_gain(share, span)) - luck, step, 1, luck)
 
     def _squared_overlaps(self, functions: Floats, largest: bool) -> Floats:
         """Each step's squared inner products with the functions: their largest, or their sum."""
@@ -158,9 +161,8 @@ def sharp_offers(
     def offer(*functions: Floats, thresholds: int) -> Offer:
         size = len(functions)
         basis = Basis(lambda _, rows: np.stack([f[rows] for f in functions]), size, size, size)
-        gain = Candidate.of(basis, sample, span).offer(span, residuals, room).gain
-        luck = thresholds * THRESHOLD_COST
-        return Offer(gain - luck, basis, size, luck)
+        basis = replace(basis, luck=thresholds * THRESHOLD_COST)
+        return Candidate.of(basis, sample, span).offer(span, residuals, room)
 
     gates = []
     for line, other in (pair, pair[::-1]):

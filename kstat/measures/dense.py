@@ -1,6 +1,6 @@
 """The route for small samples: both Gram matrices in memory."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -21,6 +21,8 @@ from kstat.runtime import checkpoint, compiled, parallel_map, require_memory, sp
 STRIP_ENTRIES = 2048
 STRIPS_IN_TASK = 16
 ORDERS_AT_ONCE = 512
+# Below this, waking a thread takes longer than a Gram matrix.
+THREADED_ROWS = 300
 
 
 def centred_gram(
@@ -59,8 +61,11 @@ class DensePair(Pair):
             f"the exact statistic on {x.n:,} rows",
             'leave rank="auto", or pass a whole number',
         )
-        sides = parallel_map(lambda e: centred_gram(e, strata, epsilon), (x, y), "Gram matrices")
-        self.a, self.b = sides
+        gram = partial(centred_gram, strata=strata, epsilon=epsilon)
+        threaded = x.n >= THREADED_ROWS
+        self.a, self.b = (
+            parallel_map(gram, (x, y), "Gram matrices") if threaded else map(gram, (x, y))
+        )
 
     @cached_property
     def weighted_b(self) -> Floats:

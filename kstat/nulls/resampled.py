@@ -10,7 +10,9 @@ DOUBLE, SINGLE = 1e-13, 1e-6
 def _tie_width(values: Floats, precision: float) -> Floats:
     """How far below a value another may fall and still tie with it."""
     spread = np.abs(values - values.mean(axis=0)).mean(axis=0)
-    return np.asarray(max(1e-9, 10 * precision) * spread + precision * np.abs(values))
+    # Over thousands of equal terms, rounding errors add up instead of cancelling.
+    share = np.clip(1000 * precision, 1e-9, 1e-3)
+    return np.asarray(share * spread + precision * np.abs(values))
 
 
 def resampled_pvalue(values: Floats, precision: float = DOUBLE) -> float:

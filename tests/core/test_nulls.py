@@ -25,9 +25,10 @@ def test_few_arrangements_are_enumerated():
     assert result.null.mc_error == 0
 
 
-@pytest.mark.parametrize("test", [kstat.mmd_test, kstat.energy_test])
+@pytest.mark.parametrize("test", [kstat.mmd_test, kstat.energy_test, kstat.hsic_test])
 @pytest.mark.parametrize(
-    ("sizes", "events"), [((10, 10), (0, 3)), ((40, 40), (3, 9)), ((6, 3000), (4, 900))]
+    ("sizes", "events"),
+    [((10, 10), (0, 3)), ((40, 40), (3, 9)), ((6, 3000), (4, 900)), ((20, 5000), (10, 1500))],
 )
 def test_binary_data_give_the_hypergeometric_pvalue(test, sizes, events):
     samples = [np.arange(size) < count for size, count in zip(sizes, events, strict=True)]

@@ -9,7 +9,7 @@ from kstat.runtime import compiled
 
 STEP_UP = ("BH", "BY")
 # Standardised statistics that are this close count as tied.
-TIE_WIDTH = 100 * SINGLE
+TIE_WIDTH = 1000 * SINGLE
 
 
 def adjusted(pvalues: Floats, method: str) -> Floats:

@@ -21,7 +21,6 @@ from kstat.runtime import checkpoint, compiled, parallel_map, require_memory, sp
 STRIP_ENTRIES = 2048
 STRIPS_IN_TASK = 16
 ORDERS_AT_ONCE = 512
-# Below this, waking a thread takes longer than a Gram matrix.
 THREADED_ROWS = 300
 
 
@@ -62,10 +61,7 @@ class DensePair(Pair):
             'leave rank="auto", or pass a whole number',
         )
         gram = partial(centred_gram, strata=strata, epsilon=epsilon)
-        threaded = x.n >= THREADED_ROWS
-        self.a, self.b = (
-            parallel_map(gram, (x, y), "Gram matrices") if threaded else map(gram, (x, y))
-        )
+        self.a, self.b = parallel_map(gram, (x, y), "Gram matrices", is_small=x.n < THREADED_ROWS)
 
     @cached_property
     def weighted_b(self) -> Floats:

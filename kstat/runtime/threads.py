@@ -113,11 +113,14 @@ def checkpoint() -> None:
 
 
 def parallel_map(
-    work: Callable[[Item], Result], items: Sequence[Item], label: str
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, *, is_small: bool = False
 ) -> Iterator[Result]:
-    """Yield ``work(item)`` for each item in order, holding only a few results at a time."""
+    """Yield ``work(item)`` for each item in order, holding only a few results at a time.
+
+    Work that ``is_small`` stays on this thread, as waking another would take longer.
+    """
     job = _job.get() or Job(_cores(), progress=True)
-    threaded = job.threads > 1 and len(items) > 1
+    threaded = job.threads > 1 and len(items) > 1 and not is_small
     results = _on_threads(work, items, job) if threaded else (work(item) for item in items)
     with ExitStack() as stack:
         stack.callback(results.close)

@@ -35,7 +35,6 @@ TABLE_COORDINATES = 8
 NEARLY_ALL = 0.95
 # Beyond this the error function rounds to 1.
 MOST_REACH = 5.0
-# Below this, threads cost more than they save.
 THREADED_ROWS = 2000
 EFFECT_ABOUT = (
     "The effect is the bias-corrected kernel correlation between the two sides' residuals, "
@@ -97,8 +96,7 @@ class Adjustment:
                 return residuals(chosen[at], given, rank)
             return residuals_of(design.blocks[at], given, rank)
 
-        threaded = design.n >= THREADED_ROWS
-        y, x = parallel_map(side, (0, 1), "Regressions") if threaded else map(side, (0, 1))
+        y, x = parallel_map(side, (0, 1), "Regressions", is_small=design.n < THREADED_ROWS)
         if y.is_determined or x.is_determined:
             return cls(design, given, (y, x), Layout(design.n))
         layout = Layout.of(design, None, lambda: (y.location.values.T, x.location.values.T))

@@ -12,6 +12,7 @@ from scipy import special
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes, rank_quantiles
+from kstat.kernels.centring import stratum_means
 from kstat.kernels.points import Points
 from kstat.measures.conditional import bases
 from kstat.measures.conditional.eigenfunctions import bucketed
@@ -76,7 +77,7 @@ def are_labels(
 def _jump_pvalue(functions: Floats, codes: Integers) -> float:
     """An F test on the differences between successive values' means, which a curve keeps small."""
     sizes = np.bincount(codes)
-    means = np.array([np.bincount(codes, function) for function in functions]) / sizes
+    means = stratum_means(functions.T, codes).T
     spare = len(codes) - len(sizes)
     noise = squares(functions - means[:, codes]).sum() / spare
     jumps = (np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])).sum(axis=0)

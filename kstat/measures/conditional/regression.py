@@ -74,7 +74,8 @@ class Regression:
             residuals = self._sample_span.residuals(targets)
             sizes = squares(residuals)
             unfitted = sizes > EXACT_FIT * given.m
-            room = int(most) - self._sample_span.df
+            spent = self._sample_span.df
+            room = int(most) - spent
             if room < 1 or not unfitted.any():
                 return
             if guide is not None:
@@ -89,7 +90,7 @@ class Regression:
             if offer is None:
                 return
             self._accept(offer, room)
-            if self._sample_span.df == int(most) - room:
+            if self._sample_span.df == spent:
                 return  # A cycle in the residuals' size is found again and again.
 
     def _would_separate(self, guide: Floats) -> bool:

@@ -156,7 +156,7 @@ def _fit_numbers(columns: Floats, shares: Floats, given: Given, sample: Rows, mo
     odd, even = np.tanh(distance / 3), np.exp(np.maximum(-(distance**2) / 4, -50))
     # A column of two values has no spread apart from its mean.
     even = even[[len(np.unique(row[sample])) > 2 for row in shares[kept]]]
-    bounded = np.concatenate([odd, even, more[: len(more) * kept.any()]])
+    bounded = np.concatenate([odd, even, more if kept.any() else more[:0]])
     if kept.any():
         regression.learn(bounded)
     span = regression.span

@@ -19,6 +19,8 @@ from kstat.render.numbers import number
 from kstat.render.style import NARROW_WIDTH, PANEL_WIDTH
 
 Folder = str | os.PathLike[str] | None
+# An installation has the templates inside the package, and a clone has them beside it.
+_OUR_TEMPLATES = [parent / "templates" for parent in Path(__file__).parents[1:3]]
 _MOST_SLACK = 180
 _FIGURE = re.compile(r"(\b(?:[\w-]{1,10} [=<≤]|95% CI) −?\d[\d.,]{0,14}(?: × 10[⁻⁰¹²³⁴-⁹]+)?)")
 
@@ -100,7 +102,7 @@ def _unbroken(text: str) -> Markup:
 
 
 def _environment(*first: jinja2.BaseLoader) -> jinja2.Environment:
-    ours = jinja2.PackageLoader("kstat.templates", "")
+    ours = jinja2.FileSystemLoader(_OUR_TEMPLATES)
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([*first, ours, jinja2.PrefixLoader({"kstat": ours})]),
         autoescape=True,

@@ -4,9 +4,9 @@ import numpy as np
 
 from kstat.formula import Block, Variable
 from kstat.inference.conditional.adjusted import given_of, residuals_of, suited
+from kstat.inference.conditional.given import Given
 from kstat.inference.conditional.kci import kci_pvalue
-from kstat.measures.conditional.given import Given
-from kstat.measures.conditional.residuals import Residuals
+from kstat.inference.conditional.residuals import Residuals
 
 
 class Conditioned:

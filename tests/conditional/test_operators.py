@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from kstat import KstatError, hsconic_test, hsnic_test, kci_test
+from kstat.inference.conditional.neighbourhoods import near_pairs, sparseness
+from kstat.inference.conditional.operators import LeadingNorm
+from kstat.inference.conditional.projection import Projection
 from kstat.kernels import Polynomial
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points
-from kstat.measures.conditional.operators import LeadingNorm
-from kstat.measures.conditional.projection import Projection
-from kstat.nulls.neighbourhoods import near_pairs, sparseness
 
 EPSILON = 0.01
 BOTH = pytest.mark.parametrize("test", [hsconic_test, hsnic_test])

@@ -6,8 +6,8 @@ from kstat.arrays import Floats, Integers
 from kstat.errors import KstatError
 from kstat.formula import Design
 from kstat.inference.call import Call
+from kstat.inference.conditional.eigenfunctions import eigenfunctions
 from kstat.kernels.embedding import Embedding
-from kstat.measures.conditional.eigenfunctions import eigenfunctions
 
 LEAST_ROWS = 20
 FEATURES = 16

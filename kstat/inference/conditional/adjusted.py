@@ -10,10 +10,15 @@ from scipy import special
 
 from kstat.arrays import Integers
 from kstat.codes import dense_codes
-from kstat.diagnostics.conditional import Adjusted, conditional_figures
 from kstat.diagnostics.data import data_figures
 from kstat.formula import Block, Design, Variable
 from kstat.inference.call import Call
+from kstat.inference.conditional.dependent_rows import residual_layout
+from kstat.inference.conditional.eigenfunctions import eigenfunctions
+from kstat.inference.conditional.figures import Adjusted, conditional_figures
+from kstat.inference.conditional.given import Given
+from kstat.inference.conditional.labels import outline
+from kstat.inference.conditional.residuals import Residuals, residuals
 from kstat.inference.descriptions import data_name, question
 from kstat.inference.encode import block_points, embed
 from kstat.inference.layout import Layout
@@ -23,10 +28,6 @@ from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.kernels import Linear
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points
-from kstat.measures.conditional.eigenfunctions import eigenfunctions
-from kstat.measures.conditional.given import Given
-from kstat.measures.conditional.labels import outline
-from kstat.measures.conditional.residuals import Residuals, residuals
 from kstat.measures.routes import Comparison
 from kstat.results import About, HTest, Null
 from kstat.runtime import parallel_map
@@ -97,10 +98,7 @@ class Adjustment:
             return residuals_of(design.blocks[at], given, rank)
 
         y, x = parallel_map(side, (0, 1), "Regressions", is_small=design.n < THREADED_ROWS)
-        if y.is_determined or x.is_determined:
-            return cls(design, given, (y, x), Layout(design.n))
-        layout = Layout.of(design, None, lambda: (y.location.values.T, x.location.values.T))
-        return cls(design, given, (y, x), layout)
+        return cls(design, given, (y, x), residual_layout(design, (y, x)))
 
     @property
     def is_trivial(self) -> bool:

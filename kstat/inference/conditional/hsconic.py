@@ -11,16 +11,16 @@ from kstat.formula import Design, as_groups
 from kstat.inference.budget import FEWEST_RESAMPLES, affordable_count
 from kstat.inference.call import Call
 from kstat.inference.conditional.adjusted import Adjustment
+from kstat.inference.conditional.neighbourhoods import cells_of, near_pairs, sparseness
+from kstat.inference.conditional.operators import LeadingNorm, exact_norm
+from kstat.inference.conditional.residuals import Residuals
 from kstat.inference.descriptions import kernel_notes, kernel_parameters, route_parameters
 from kstat.inference.encode import embed_blocks
 from kstat.inference.layout import is_categorical
 from kstat.inference.methods import HSNIC
 from kstat.inference.options import EPSILON, Options
 from kstat.inference.problem import Outcome, resampled_null
-from kstat.measures.conditional.operators import LeadingNorm, exact_norm
-from kstat.measures.conditional.residuals import Residuals
 from kstat.measures.routes import DENSE_ROWS
-from kstat.nulls.neighbourhoods import cells_of, near_pairs, sparseness
 from kstat.nulls.permutations import permutations
 from kstat.results import About, HTest
 from kstat.runtime import parallel_map

@@ -7,33 +7,33 @@ import numpy as np
 
 from kstat.arrays import Floats
 from kstat.checks import is_among, require_choice
-from kstat.diagnostics.conditional import components_figure
 from kstat.errors import KstatError
 from kstat.formula import Design, as_groups
 from kstat.inference.calibrate import NULLS
 from kstat.inference.call import NO_DRAWS_NOTE, Call
 from kstat.inference.conditional.adjusted import Adjustment
+from kstat.inference.conditional.dependent_rows import bootstrap
+from kstat.inference.conditional.figures import components_figure
+from kstat.inference.conditional.given import Given
+from kstat.inference.conditional.laws import Strongest, limit_law, on_one_scale
+from kstat.inference.conditional.residuals import Residuals
+from kstat.inference.conditional.scores import ScoreSums, components, score_sums
 from kstat.inference.descriptions import kernel_notes
 from kstat.inference.encode import embed_blocks
-from kstat.inference.layout import Layout, is_categorical, strata_of
+from kstat.inference.layout import is_categorical, strata_of
 from kstat.inference.methods import about_null
 from kstat.inference.options import RESAMPLES, Options
 from kstat.inference.problem import Outcome, resampled_null
 from kstat.kernels.embedding import Embedding
-from kstat.measures.conditional.given import Given
-from kstat.measures.conditional.kci import ScoreSums, components, score_sums
-from kstat.measures.conditional.residuals import Residuals
-from kstat.nulls.components import Strongest, limit_law, on_one_scale
 from kstat.nulls.permutations import Permutations
 from kstat.nulls.resampled import SINGLE
-from kstat.nulls.units import signs
 from kstat.results import About, HTest, Null
 from kstat.results.null import NullKind
 from kstat.runtime import parallel_map, spans
 
 TITLE = "Kernel conditional independence test (KCI)"
 MOST_RANK = 64
-DRAWS_AT_ONCE, BATCH_ROWS = 1024, 2**16
+BATCH_ROWS = 2**16
 # About a second's worth of permuted scores.
 QUICK_SCORES = 2e9
 ABOUT = About(
@@ -123,7 +123,8 @@ def _judge(
         figures["components"] = partial(components_figure, dict(zip(names, pvalues, strict=True)))
     shares = np.array([law.share for law in evidence.laws])
     if options.null == "bootstrap" or not layout.are_rows_independent:
-        best, values = on_one_scale(_bootstrap(evidence, adjustment, layout, call), shares)
+        draws = bootstrap(evidence.sums, adjustment.sides, layout, call)
+        best, values = on_one_scale(draws, shares)
         limit = evidence.laws[best] if layout.are_rows_independent else None
         pvalue, null = resampled_null("bootstrap", values, precision=SINGLE, limit=limit)
         how, about = f"wild bootstrap, {options.n_resamples} draws", about_null("bootstrap", layout)
@@ -175,28 +176,6 @@ def _permuted(evidence: Evidence, pairings: Permutations) -> Floats:
 
     batches = spans(len(pairings), max(1, BATCH_ROWS // pairings.left.shape[1]))
     return np.concatenate(list(parallel_map(draws, batches, "Permutations")))
-
-
-def _bootstrap(evidence: Evidence, adjustment: Adjustment, layout: Layout, call: Call) -> Floats:
-    """A column for each component: its statistic, then its draws under random signs."""
-    rng = call.generator()
-    units = layout.units(rng)
-    y, x = adjustment.sides
-    inflation = (y.inflation(units) * x.inflation(units))[:, None]
-    if layout.sequence is not None:
-        # Cutting a series into blocks loses this share of a sum's variance.
-        inflation /= np.sqrt(1 - min(layout.lag * len(inflation) / layout.n, 0.5))
-    sums = [(inflation * each.unit_sums(units)).astype(np.float32) for each in evidence.sums]
-
-    def draws(task: tuple[slice, np.random.Generator]) -> Floats:
-        batch, stream = task
-        multipliers = signs(batch.stop - batch.start, len(inflation), stream)[1:]
-        return np.stack([np.square(multipliers @ each).sum(axis=1) for each in sums], axis=1)
-
-    batches = spans(call.options.n_resamples, DRAWS_AT_ONCE)
-    tasks = list(zip(batches, rng.spawn(len(batches)), strict=True))
-    observed = np.array([[each.statistic for each in evidence.sums]])
-    return np.concatenate([observed, *parallel_map(draws, tasks, "Bootstrap")])
 
 
 def _require_fitting_null(options: Options, design: Design) -> None:

@@ -10,16 +10,16 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
+from kstat.inference.conditional import bases
+from kstat.inference.conditional.bases import Basis
+from kstat.inference.conditional.eigenfunctions import eigenfunctions
+from kstat.inference.conditional.labels import Repeated, are_labels
+from kstat.inference.conditional.projection import Projection, standardised
+from kstat.inference.conditional.search import Candidate, Steps
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.features import GOLDEN_RATIO
 from kstat.kernels.points import Points, Rows, even_ranks
 from kstat.kernels.radial import Gaussian
-from kstat.measures.conditional import bases
-from kstat.measures.conditional.bases import Basis
-from kstat.measures.conditional.eigenfunctions import eigenfunctions
-from kstat.measures.conditional.labels import Repeated, are_labels
-from kstat.measures.conditional.projection import Projection, standardised
-from kstat.measures.conditional.search import Candidate, Steps
 
 SAMPLE_ROWS, SAMPLE_GROWTH = 3000, 25
 LEAST_SPARE_ROWS = 8

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from kstat.arrays import Floats, Integers
+from kstat.inference.conditional import bases
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.features import feature_map
 from kstat.kernels.points import Points
-from kstat.measures.conditional import bases
 from kstat.runtime import parallel_map, spans
 
 SAMPLE_ROWS, CHUNK_ROWS = 3000, 8192

@@ -10,20 +10,20 @@ from functools import partial
 import numpy as np
 
 from kstat.arrays import Floats
-from kstat.kernels.points import Rows
-from kstat.measures.conditional import bases
-from kstat.measures.conditional.bases import Basis
-from kstat.measures.conditional.given import Given
-from kstat.measures.conditional.indices import index_bases
-from kstat.measures.conditional.projection import Projection, Refit, squares, standardised
-from kstat.measures.conditional.search import (
+from kstat.inference.conditional import bases
+from kstat.inference.conditional.bases import Basis
+from kstat.inference.conditional.given import Given
+from kstat.inference.conditional.indices import index_bases
+from kstat.inference.conditional.projection import Projection, Refit, squares, standardised
+from kstat.inference.conditional.search import (
     Candidate,
     Offer,
     Steps,
     is_credible,
     sharp_offers,
 )
-from kstat.measures.conditional.seasons import season
+from kstat.inference.conditional.seasons import season
+from kstat.kernels.points import Rows
 from kstat.runtime import checkpoint, require_memory
 
 MOST_ROUNDS = 24

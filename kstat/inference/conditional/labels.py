@@ -12,11 +12,11 @@ from scipy import special
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes, rank_quantiles
+from kstat.inference.conditional import bases
+from kstat.inference.conditional.eigenfunctions import bucketed
+from kstat.inference.conditional.projection import Projection, squares, standardised
 from kstat.kernels.centring import stratum_means
 from kstat.kernels.points import Points
-from kstat.measures.conditional import bases
-from kstat.measures.conditional.eigenfunctions import bucketed
-from kstat.measures.conditional.projection import Projection, squares, standardised
 
 # A curve passes through the means of fewer values than this.
 FEWEST_VALUES = 7

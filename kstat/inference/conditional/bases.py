@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from kstat.arrays import Floats, Integers
+from kstat.inference.conditional.projection import standardised
 from kstat.kernels.points import Points, Rows, separations
-from kstat.measures.conditional.projection import standardised
 
 QUANTILES = (np.arange(64) + 0.5) / 64
 # The standard deviations over which the waves keep their pace; beyond, they level off.

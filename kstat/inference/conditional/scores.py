@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.measures.conditional.bases import products
-from kstat.measures.conditional.features import Features
-from kstat.measures.conditional.given import Given
-from kstat.measures.conditional.residuals import Residuals
+from kstat.inference.conditional.bases import products
+from kstat.inference.conditional.features import Features
+from kstat.inference.conditional.given import Given
+from kstat.inference.conditional.residuals import Residuals
 from kstat.nulls.units import indicators
 from kstat.runtime import checkpoint, parallel_map, spans
 

@@ -12,16 +12,16 @@ from scipy.special import ndtri
 
 from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import rank_quantiles
+from kstat.inference.conditional import bases
+from kstat.inference.conditional.eigenfunctions import bucketed, eigenfunctions, leading
+from kstat.inference.conditional.features import Features
+from kstat.inference.conditional.given import Given, varying_columns
+from kstat.inference.conditional.neighbourhoods import as_places, nearest_others
+from kstat.inference.conditional.projection import Projection, squares, standardised
+from kstat.inference.conditional.regression import Regression
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points, Rows
 from kstat.kernels.radial import Gaussian
-from kstat.measures.conditional import bases
-from kstat.measures.conditional.eigenfunctions import bucketed, eigenfunctions, leading
-from kstat.measures.conditional.features import Features
-from kstat.measures.conditional.given import Given, varying_columns
-from kstat.measures.conditional.projection import Projection, squares, standardised
-from kstat.measures.conditional.regression import Regression
-from kstat.nulls.neighbourhoods import as_places, nearest_others
 
 RANK, KERNEL_RANK = 32, 16
 MOST_SEPARATE = 8

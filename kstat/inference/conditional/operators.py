@@ -8,10 +8,10 @@ import numpy as np
 from scipy import linalg
 
 from kstat.arrays import Floats, Integers
+from kstat.inference.conditional.projection import Projection
 from kstat.kernels.centring import double_centre
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.features import pivoted_cholesky
-from kstat.measures.conditional.projection import Projection
 from kstat.nulls.permutations import Permutations
 from kstat.runtime import checkpoint, parallel_map, require_memory, spans
 

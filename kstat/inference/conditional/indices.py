@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from kstat.arrays import Floats
+from kstat.inference.conditional.bases import Basis, along, crossed, waves
+from kstat.inference.conditional.projection import squares, standardised
 from kstat.kernels.points import Rows
-from kstat.measures.conditional.bases import Basis, along, crossed, waves
-from kstat.measures.conditional.projection import squares, standardised
 
 MOST_SQUARED, MOST_CROSSED = 8, 4
 ROWS_A_TERM = 12

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from kstat.arrays import Floats
-from kstat.measures.conditional.eigenfunctions import principal_axes
-from kstat.measures.conditional.projection import Projection
+from kstat.inference.conditional.eigenfunctions import principal_axes
+from kstat.inference.conditional.projection import Projection
 
 
 @dataclass(frozen=True, eq=False)

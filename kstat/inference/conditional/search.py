@@ -11,15 +11,15 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kstat.arrays import Floats, Integers
-from kstat.kernels.points import Rows
-from kstat.measures.conditional.bases import Basis
-from kstat.measures.conditional.projection import (
+from kstat.inference.conditional.bases import Basis
+from kstat.inference.conditional.projection import (
     DEPENDENT,
     Projection,
     squares,
     standardised,
     unit_length,
 )
+from kstat.kernels.points import Rows
 from kstat.runtime import compiled
 
 # The best of all thresholds gains this much by chance.

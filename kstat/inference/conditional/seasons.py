@@ -4,9 +4,9 @@ import numpy as np
 from scipy import fft
 
 from kstat.arrays import Floats
+from kstat.inference.conditional.bases import Basis
+from kstat.inference.conditional.projection import standardised
 from kstat.kernels.points import Rows
-from kstat.measures.conditional.bases import Basis
-from kstat.measures.conditional.projection import standardised
 
 MOST_BINS = 2**16
 # Fewer cycles than this are left to the smooth bases.

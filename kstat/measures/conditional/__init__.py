@@ -1,1 +1,0 @@
-"""Regressions on z, and the statistics of conditional independence."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from kstat.arrays import Integers
+from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes, midranks
 from kstat.formula.terms import Term
 
@@ -33,6 +33,7 @@ class Variable:
     - text: n strings;
     - gram, dist: a symmetric float64 matrix, n by n.
 
+    In a design for ranks, a value beyond ``finite_range`` stands in for an infinity.
     ``recipe``, or for crossed groups the rowless ``parts``, say how to evaluate it on new data.
     """
 
@@ -42,6 +43,15 @@ class Variable:
     levels: tuple[str, ...] = ()
     recipe: Recipe | None = field(default=None, repr=False)
     parts: tuple["Variable", ...] = field(default=(), repr=False)
+    finite_range: tuple[Floats, Floats] | None = field(default=None, repr=False)
+
+    @property
+    def with_infinities(self) -> NDArray[Any]:
+        """The values, with each infinity in place of its stand-in."""
+        if self.finite_range is None:
+            return self.values
+        low, high = self.finite_range
+        return np.select([self.values < low, self.values > high], [-np.inf, np.inf], self.values)
 
     @property
     def is_categorical(self) -> bool:

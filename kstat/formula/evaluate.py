@@ -15,10 +15,10 @@ from kstat.formula.functions import FUNCTIONS, Value, is_labels, numbers
 from kstat.formula.groups import factorize
 from kstat.formula.labels import check_labels
 from kstat.formula.messages import first_few
-from kstat.formula.terms import Call, Constant, Expression, Name, Term
+from kstat.formula.terms import Constant, Expression, Name, Term
 
-# How a term is used: by its own type, as groups to compare, or as labels of any spelling.
-Role = Literal["typed", "groups", "labels"]
+# How a term is used: by its own type, only for its ranks, as groups, or as labels of any spelling.
+Role = Literal["typed", "ranks", "groups", "labels"]
 Rows = Integers | slice
 
 
@@ -50,10 +50,14 @@ def evaluate(recipe: Recipe, frame: Frame, rows: Rows, role: Role = "typed") -> 
         codes, levels = drop_unused(value.codes, tuple(value.categories))
         return _categories(recipe, codes, levels, role, ordered=bool(value.ordered))
     if value.dtype.kind == "f":
-        _require_finite(term, value)
-    if term.marker or role != "typed" or (value.dtype.kind == "b" and value.ndim == 1):
+        _refuse(term, "undefined", np.isnan(value))
+    if term.marker or role in ("groups", "labels") or (value.dtype.kind == "b" and value.ndim == 1):
         return _categories(recipe, *factorize(value), role, ordered=False)
-    return Variable(term.name, "numeric", _floats(recipe, value), recipe=recipe)
+    floats = _floats(recipe, value)
+    if role == "ranks" and np.isinf(floats).any():
+        return _with_stand_ins(recipe, floats)
+    _refuse(term, "infinite", np.isinf(floats))
+    return Variable(term.name, "numeric", floats, recipe=recipe)
 
 
 def _value(recipe: Recipe, frame: Frame, rows: Rows) -> Value:
@@ -130,22 +134,31 @@ def _since(value: NDArray[Any], origin: Any) -> Floats:
     return numbers(value - origin) if fits else rounded
 
 
-def _require_finite(term: Term, value: Floats) -> None:
-    finite = np.isfinite(value)
-    if not finite.all():
-        count = len(value) - finite.reshape(len(value), -1).all(axis=1).sum()
-        cause = "infinite or undefined" if isinstance(term.expression, Call) else "infinite"
+def _refuse(term: Term, fault: Literal["undefined", "infinite"], cells: Booleans) -> None:
+    if cells.any():
+        count = np.count_nonzero(cells.reshape(len(cells), -1).any(axis=1))
+        has_ranks = fault == "infinite" and not term.is_matrix
+        other = f"test rank({term.text})" if has_ranks else "compute it in another way"
         raise KstatError(
-            f"{term.name} is {cause} in {count:,} of {len(value):,} rows. "
-            "Remove those rows, make them missing, or use a transformation that is finite there."
+            f"{term.name} is {fault} in {count:,} of {len(cells):,} rows. "
+            f"Remove those rows, make them missing, or {other}."
         )
+
+
+def _with_stand_ins(recipe: Recipe, floats: Floats) -> Variable:
+    """Each infinity becomes a number beyond its column's others, so it keeps its rank."""
+    finite = np.ma.masked_invalid(floats)
+    low, high = finite.min(axis=0).filled(0.0), finite.max(axis=0).filled(0.0)
+    gap = np.where(high > low, high - low, 1 + np.abs(high))
+    values = np.nan_to_num(np.clip(floats, low - gap, high + gap))
+    return Variable(recipe.term.name, "numeric", values, recipe=recipe, finite_range=(low, high))
 
 
 def _categories(
     recipe: Recipe, codes: Integers, levels: tuple[str, ...], role: Role, *, ordered: bool
 ) -> Variable:
     term = recipe.term
-    if ordered and role == "typed" and not term.marker:
+    if ordered and role in ("typed", "ranks") and not term.marker:
         return Variable(term.name, "ordinal", midranks(codes)[:, None], levels, recipe)
     return Variable(term.name, "nominal", codes, levels, recipe)
 
@@ -173,7 +186,8 @@ def _square(term: Term, frame: Frame) -> NDArray[Any]:
 def _matrix(recipe: Recipe, frame: Frame, rows: Rows) -> Variable:
     term = recipe.term
     matrix = numbers(_square(term, frame)[rows][:, rows])
-    _require_finite(term, matrix)
+    _refuse(term, "undefined", np.isnan(matrix))
+    _refuse(term, "infinite", np.isinf(matrix))
     tolerance = 1e-6 * max(matrix.max(), -matrix.min())
     symmetric = matrix / 2
     symmetric += symmetric.T

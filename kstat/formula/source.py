@@ -90,9 +90,10 @@ class Source:
         """Where the term is missing, or None if nowhere."""
         return missing_rows(term, self.frame)
 
-    def design(self, *, groups: bool = False) -> Design:
-        """The design of the whole formula."""
-        return self._design(self.formula, self.blocks, self.given, groups, self.one_sided)
+    def design(self, *, groups: bool = False, ranked: bool = False) -> Design:
+        """The design of the whole formula. A test that is ``ranked`` accepts infinities."""
+        role: Role = "ranks" if ranked else "typed"
+        return self._design(self.formula, self.blocks, self.given, groups, self.one_sided, role)
 
     def subset(
         self, *blocks: Sequence[Term], given: Sequence[Term] = (), groups: bool = False
@@ -108,6 +109,7 @@ class Source:
         given: Sequence[Term],
         groups: bool,
         one_sided: bool,
+        role: Role = "typed",
     ) -> Design:
         if groups and one_sided:
             raise KstatError(
@@ -120,7 +122,7 @@ class Source:
         columns = dict.fromkeys(name for term in terms for name in term.columns)
         notes = [*self._notes, *(note for name in columns for note in self.frame[name].notes)]
         notes += [*total_notes(self.frame, columns, rows), *self._shifted]
-        tested = self._tested(blocks[:1] if groups else blocks, rows, one_sided, notes)
+        tested = self._tested(blocks[:1] if groups else blocks, rows, one_sided, notes, role)
         if groups:
             tested.append(Block((self._groups(blocks[1], rows),)))
         return Design(
@@ -149,23 +151,34 @@ class Source:
         return self._variables[key]
 
     def _tested(
-        self, blocks: Sequence[Sequence[Term]], rows: Integers, one_sided: bool, notes: list[str]
+        self,
+        blocks: Sequence[Sequence[Term]],
+        rows: Integers,
+        one_sided: bool,
+        notes: list[str],
+        role: Role,
     ) -> list[Block]:
         kept: list[Block] = []
         for position, terms in enumerate(blocks):
             others = len(kept) + len(blocks) - position - 1
             optional = one_sided and others >= 2 and terms[0].text in self._dotted
-            if block := self._informative(terms, rows, notes, needed=not optional):
+            if block := self._informative(terms, rows, notes, needed=not optional, role=role):
                 kept.append(block)
         return kept
 
     def _informative(
-        self, terms: Sequence[Term], rows: Integers, notes: list[str], *, needed: bool
+        self,
+        terms: Sequence[Term],
+        rows: Integers,
+        notes: list[str],
+        *,
+        needed: bool,
+        role: Role = "typed",
     ) -> Block | None:
         """Evaluate a block without the variables that say nothing about any row."""
         kept, constant = [], []
         for term in terms:
-            variable = self._variable(term, rows)
+            variable = self._variable(term, rows, role)
             if variable.is_constant:
                 constant.append(term.name)
             elif variable.kind != "nominal" or len(variable.levels) < len(rows):

@@ -94,7 +94,7 @@ def test_calls_mean_what_they_do_in_r(term, expected):
         ("y ~ 1", "intercept"),
         ("y ~ 'x'", "backticks"),
         ("y ~ X", "Did you mean x"),
-        ("y ~ log(x - 1)", r"log\(x - 1\) is infinite or undefined in 2 of 6"),
+        ("y ~ log(x - 1)", r"log\(x - 1\) is infinite in 2 of 6"),
         ("y ~ I(sqrt(x - 2) > 1)", "undefined in 2"),
         ("y ~ log(g)", "needs numbers"),
         ("y ~ I(g > 1)", "text with a number"),

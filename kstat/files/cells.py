@@ -12,12 +12,13 @@ from kstat.errors import KstatError
 from kstat.files.dates import read_dates
 from kstat.files.options import FileOptions
 from kstat.files.places import place
-from kstat.formula.labels import FEW_LEVELS, MISSING_SPELLINGS, missing_marks
+from kstat.files.spellings import DATE, MISSING, missing_marks
 from kstat.formula.messages import shorten
-from kstat.formula.spellings import DATE
 from kstat.formula.terms import quote
 
-_NO_VALUE = MISSING_SPELLINGS | {"missing"}
+# Up to this many repeated numbers, such as doses or years, may be labels.
+FEW_LEVELS = 20
+_NO_VALUE = MISSING | {"missing"}
 _SYMBOLS = "%$€£¥₹"
 _PLAIN = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
 _EITHER = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"

@@ -12,8 +12,8 @@ import pandas as pd
 
 from kstat.errors import KstatError
 from kstat.files.rows import HEAD_ROWS, Row
+from kstat.files.spellings import SUMMARY, is_subtotal
 from kstat.formula.messages import first_few
-from kstat.formula.strays import SUMMARY, is_subtotal
 from kstat.formula.terms import tidy_text
 
 # These could be a name or a state, so they count only below a sum or a mean.

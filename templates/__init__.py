@@ -1,1 +1,0 @@
-"""The jinja2 templates of the reports, installed as ``kstat.templates``."""

@@ -49,7 +49,12 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
             working(settings.n_jobs, settings.progress),
             np.errstate(over="ignore", invalid="ignore"),
         ):
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except MemoryError as error:
+                raise KstatError(
+                    f"{function.__name__} ran out of memory; use fewer rows or columns"
+                ) from error
 
     # help() would spell the types' aliases out, over many lines. The docstring has them in words.
     bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]

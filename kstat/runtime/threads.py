@@ -9,14 +9,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+
+from kstat.runtime.blas import single_threaded_blas
+from kstat.runtime.pool import Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,44 +41,6 @@ class Job:
 _job: ContextVar[Job | None] = ContextVar("job", default=None)
 
 
-class _SingleThreadedBlas:
-    """Holds BLAS to one thread until the last of any concurrent calls has ended."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._limit = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._hold(_blas_libraries())
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limit.close()
-
-    def _hold(self, libraries: Any) -> None:
-        # Only the thread that set the limit may lift it, and the first call need not end last.
-        keeper = self._limit.enter_context(ThreadPoolExecutor(1, "kstat-blas"))
-        limit = keeper.submit(lambda: libraries.limit(limits=1).__enter__()).result()
-        self._limit.callback(keeper.submit, limit.__exit__, None, None, None)
-
-
-_single_threaded_blas = _SingleThreadedBlas()
-
-
-@cache
-def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be loaded to be found.
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
 @cache
 def _cores() -> int:
     from joblib import cpu_count
@@ -94,7 +59,7 @@ def working(n_jobs: int | None = None, progress: bool = True) -> Iterator[None]:
     threads = max(1, min(wanted, outer.threads))
     token = _job.set(replace(outer, threads=threads, progress=progress and outer.progress))
     try:
-        with _single_threaded_blas:
+        with single_threaded_blas():
             yield
     finally:
         _job.reset(token)
@@ -165,14 +130,20 @@ def _on_threads(
     context = copy_context()
     context.run(_job.set, replace(job, threads=1, progress=False, stopped=stopped))
     pending: deque[Future[Result]] = deque()
-    with _single_threaded_blas, ThreadPoolExecutor(job.threads, "kstat") as pool:
+
+    def piece(item: Item) -> Result:
+        with single_threaded_blas():
+            return work(item)
+
+    with single_threaded_blas(), Pool(job.threads) as pool:
         try:
             for item in items:
-                pending.append(pool.submit(context.copy().run, work, item))
+                pending.append(pool.submit(context.copy().run, piece, item))
                 if len(pending) > 2 * job.threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
         finally:
             stopped.set()
-            pool.shutdown(cancel_futures=True)
+            for future in pending:
+                future.cancel()

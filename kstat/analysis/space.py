@@ -29,7 +29,7 @@ class Space:
         fitted = embedding.points
         if fitted.spread is None:
             # Centring is harmless to a test, but would move a mean.
-            fitted = replace(fitted, centre=None)
+            fitted = replace(fitted, centre=None, reach=None)
         points = replace(_like(fitted, block), positions=fitted.positions)
         return cls(block, replace(embedding, points=replace(points, signature=fitted.signature)))
 
@@ -92,7 +92,7 @@ def _like(fitted: Points, block: Block) -> Points:
         return Points(
             points.n, nominal=(*points.nominal, *(points.coordinates + 0.0).view(np.int64))
         )
-    return replace(points, centre=fitted.centre, spread=fitted.spread)
+    return points.in_units(fitted)
 
 
 def _with_levels_of(old: Variable, new: Variable) -> Variable:

@@ -1,6 +1,6 @@
 """Taking each stratum's level off the numbers, so that one bandwidth suits all strata.
 
-The shift is the same for every row of a stratum and does not depend on the rows' pairing, so
+The shift follows from a row's own value and its stratum's, not from the rows' pairing, so
 permutations within strata stay exact.
 """
 
@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kstat.arrays import Floats
+from kstat.arrays import Booleans, Floats, Integers
 from kstat.formula import Block, Design, Variable
+from kstat.kernels.far import far_bounds
 from kstat.measures.strata import Strata
 
 # A column with so few values is better left on them, where the strata's rows tie.
@@ -17,28 +18,52 @@ FEW_VALUES = 8
 
 
 def aligned(design: Design, strata: Strata) -> Design:
-    """The design with its numeric columns shifted, stratum by stratum, towards a common mean."""
+    """The design with its numeric columns shifted, stratum by stratum, towards their median."""
 
     def shifted(variable: Variable) -> Variable:
         if variable.kind != "numeric":
             return variable
-        columns = [column - _stratum_levels(column, strata) for column in variable.values.T]
+        columns = [_aligned_column(column, strata) for column in variable.values.T]
         return replace(variable, values=np.column_stack(columns))
 
     blocks = (Block(tuple(map(shifted, block.variables))) for block in design.blocks)
     return replace(design, blocks=tuple(blocks))
 
 
-def _stratum_levels(column: Floats, strata: Strata) -> Floats | float:
-    """Each row's stratum mean, shrunk as a random effect: chance differences are left in place."""
-    n, sizes, codes = len(column), strata.sizes, strata.codes
-    if len(sizes) < 2 or len(np.unique(column)) <= FEW_VALUES:
-        return 0.0
-    unit = np.ptp(column)
-    values = (column - column.mean()) / unit
+def _aligned_column(column: Floats, strata: Strata) -> Floats:
+    """Far values neither count towards their stratum's level nor move with it."""
+    if len(strata.sizes) < 2 or len(np.unique(column)) <= FEW_VALUES:
+        return column
+    near, out = ~_is_stray(column, strata), column.copy()
+    out[near] = _shrunk(column[near], np.unique(strata.codes[near], return_inverse=True)[1])
+    return out
+
+
+def _is_stray(column: Floats, strata: Strata) -> Booleans:
+    """The column's far values, but for those of a stratum that lies far out as a whole."""
+    [middle], [reach] = far_bounds(column[None])
+    is_far = np.abs(column - middle) > reach
+    if not is_far.any():
+        return is_far
+    lowest, highest = np.full((2, len(strata.sizes)), [[np.inf], [-np.inf]])
+    np.minimum.at(lowest, strata.codes, column)
+    np.maximum.at(highest, strata.codes, column)
+    is_whole = (np.bincount(strata.codes, is_far) == strata.sizes) & (highest > lowest)
+    return np.asarray(is_far & ~is_whole[strata.codes])
+
+
+def _shrunk(column: Floats, codes: Integers) -> Floats:
+    """Less each stratum's mean, shrunk as a random effect: chance differences are left in place."""
+    n, sizes = len(column), np.bincount(codes)
+    if not 1 < len(sizes) < n:
+        return column
+    middle, unit = np.median(column), np.ptp(column)
+    values = (column - middle) / unit
     means = np.bincount(codes, values) / sizes
-    within = np.square(values - means[codes]).sum() / (n - len(sizes))
-    between = (sizes @ means**2 - (len(sizes) - 1) * within) / (n - sizes @ sizes / n)
+    residuals, offsets = values - means[codes], means - values.mean()
+    within = residuals @ residuals / (n - len(sizes))
+    between = (sizes @ offsets**2 - (len(sizes) - 1) * within) / (n - sizes @ sizes / n)
     if between <= 0:
-        return 0.0
-    return np.asarray((unit * means * between / (between + within / sizes))[codes])
+        return column
+    kept = within / (within + between * sizes)
+    return np.asarray(middle + unit * (residuals + (kept * offsets)[codes]))

@@ -11,10 +11,12 @@ from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.formula import Block, Variable
 from kstat.inference.options import OneBandwidth, OneKernel, Options, per_block
-from kstat.kernels import NAMES, Delta, Distance, Function, Gaussian, Kernel, Spectrum
+from kstat.kernels import NAMES, Delta, Distance, Function, Gaussian, Hamming, Kernel, Spectrum
 from kstat.kernels.base import Product
 from kstat.kernels.delta import Groups
 from kstat.kernels.embedding import Embedding
+from kstat.kernels.far import NARROW_GAP, WIDE_GAP
+from kstat.kernels.inner import Inner
 from kstat.kernels.points import Points
 from kstat.kernels.radial import Smooth
 from kstat.kernels.supplied import Precomputed
@@ -52,19 +54,28 @@ def embed(
         chosen = chosen.with_bandwidth(float(bandwidth))
     points = block_points(block)
     texts = [v.values for v in block.variables if v.kind == "text"]
-    parts = _typed_parts(points, chosen, bandwidth, bool(texts))
-    if isinstance(chosen, Delta) or parts == [Delta()]:
+    if isinstance(chosen, Delta):
         points = _as_levels(points)
-        parts = _typed_parts(points, None, bandwidth, bool(texts))
+    parts = _typed_parts(points, chosen, bandwidth, bool(texts))
     tables = [_table_kernel(v, chosen, exponent) for v in block.variables if v.is_matrix]
     if tables or texts:
         points = replace(points, positions=np.arange(points.n), signature=_signature(tables, texts))
+    if parts == [Hamming()] and chosen != Hamming() and len(block.variables) == 1:
+        parts = [Delta()]
     whole = reading(_product([*parts, *tables]), texts)
-    if scale and not any(map(_needs_own_units, whole.leaves)):
-        points = points.standardised()
-    elif whole.ignores_origin:
-        points = points.standardised(scale=False)
+    points = scaled_for(whole, points, scale)
     return Embedding(whole.fit(points) if fit else whole, points, block.name)
+
+
+def scaled_for(kernel: Kernel, points: Points, scale: bool) -> Points:
+    """The points in the units in which a kernel, not yet fitted, is to read them."""
+    if any(map(_needs_own_units, kernel.leaves)):
+        return points
+    is_among_others = scale and points.width + len(points.nominal) > 1
+    gap = NARROW_GAP if is_among_others else WIDE_GAP
+    if not any(map(_sees_moments, kernel.leaves)):
+        return points.standardised(scale, gap)
+    return points.standardised(scale) if scale or kernel.ignores_origin else points
 
 
 def embed_groups(groups: Variable) -> Embedding:
@@ -113,7 +124,7 @@ def _typed_parts(
         parts.append(Gaussian(bandwidth))
     if "table" in unread:
         parts.append(Spectrum())
-    return [*parts, Delta()] if "nominal" in unread else parts
+    return [*parts, Hamming()] if "nominal" in unread else parts
 
 
 def _as_levels(points: Points) -> Points:
@@ -138,6 +149,11 @@ def _signature(tables: list[Precomputed], texts: Sequence[Iterable[str]]) -> Flo
 
 def _product(parts: list[Kernel]) -> Kernel:
     return parts[0] if len(parts) == 1 else Product(tuple(parts))
+
+
+def _sees_moments(kernel: Kernel) -> bool:
+    """Whether it compares means or higher moments, which bending far values would change."""
+    return isinstance(kernel, Inner) or kernel == Distance(2)
 
 
 def _needs_own_units(kernel: Kernel) -> bool:

@@ -5,7 +5,7 @@ positive number.
 """
 
 from kstat.kernels.base import Kernel
-from kstat.kernels.delta import Delta
+from kstat.kernels.delta import Delta, Hamming
 from kstat.kernels.inner import Exponential, Linear, Polynomial
 from kstat.kernels.radial import Distance, Gaussian, InverseMultiquadric, Laplace, Matern, Sinc
 from kstat.kernels.supplied import Function
@@ -19,6 +19,7 @@ NAMES: dict[str, Kernel] = {
     "sinc": Sinc(),
     "distance": Distance(),
     "delta": Delta(),
+    "hamming": Hamming(),
     "linear": Linear(),
     "polynomial": Polynomial(),
     "exponential": Exponential(),
@@ -34,6 +35,7 @@ __all__ = [
     "Exponential",
     "Function",
     "Gaussian",
+    "Hamming",
     "InverseMultiquadric",
     "Kernel",
     "Laplace",

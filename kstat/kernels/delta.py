@@ -11,7 +11,7 @@ from kstat.kernels.points import Points
 
 
 class Delta(Kernel):
-    """1 if the levels are equal and 0 if not, the default for nominal variables.
+    """1 if the levels are equal and 0 if not, the default for one nominal variable alone.
 
     In a block without nominal variables it compares the numbers.
     """
@@ -23,6 +23,30 @@ class Delta(Kernel):
         for left, right in zip(a.nominal or a.coordinates, b.nominal or b.coordinates, strict=True):
             equal &= left[:, None] == right
         return equal.astype(float)
+
+    def diagonal(self, points: Points) -> Floats:
+        return np.ones(points.n)
+
+    @property
+    def reads(self) -> frozenset[Part]:
+        return frozenset({"nominal"})
+
+
+class Hamming(Kernel):
+    """1/(1 + h), where h nominal variables differ: the default for levels among other variables.
+
+    A product of delta kernels is 0 unless all levels agree, so that in a table of small cells it
+    relates no two rows. This is the mean of ρ^h over ρ from 0 to 1, which holds every main effect
+    and every interaction. On one variable alone it is the delta kernel, halved and shifted.
+    """
+
+    name = "Hamming"
+
+    def gram(self, a: Points, b: Points) -> Floats:
+        unequal = np.ones((a.n, b.n), dtype=np.min_scalar_type(len(a.nominal) + 1))
+        for left, right in zip(a.nominal, b.nominal, strict=True):
+            unequal += left[:, None] != right
+        return 1 / unequal
 
     def diagonal(self, points: Points) -> Floats:
         return np.ones(points.n)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
+from kstat.kernels.far import bend, far_bounds
 from kstat.runtime import compiled, parallel_map, spans
 
 Rows = slice | Integers
@@ -19,7 +21,8 @@ class Points:
     """Numeric and nominal columns. They are stacked and standardised only a chunk at a time.
 
     ``positions`` numbers the rows for kernels that look their values up in a table, and
-    ``signature`` is then any number that identifies a row by its content.
+    ``signature`` is then any number that identifies a row by its content. Values further than
+    ``reach`` from the ``centre`` are bent in, before the division by ``spread``.
     """
 
     n: int
@@ -29,6 +32,7 @@ class Points:
     signature: Floats | None = None
     centre: Floats | None = None
     spread: Floats | None = None
+    reach: Floats | None = None
 
     @classmethod
     def of(cls, values: Floats) -> "Points":
@@ -48,6 +52,8 @@ class Points:
             np.concatenate([part.T for part in self.numeric], out=stacked)
         if self.centre is not None:
             stacked -= self.centre[:, None]
+        if self.reach is not None:
+            bend(stacked, self.reach[:, None])
         if self.spread is not None:
             stacked /= self.spread[:, None]
         return stacked
@@ -66,28 +72,51 @@ class Points:
     def compact(self) -> "Points":
         """The same points in one array, from which scattered rows are quick to take."""
         numeric = (np.ascontiguousarray(self.coordinates.T),) if self.numeric else ()
-        return replace(self, numeric=numeric, centre=None, spread=None)
+        return replace(self, numeric=numeric, centre=None, spread=None, reach=None)
 
-    def standardised(self, scale: bool = True) -> "Points":
-        """Centre each numeric column, and with ``scale`` divide it by its standard deviation."""
+    def in_units(self, like: "Points") -> Self:
+        """The same points, centred, bent and scaled as others are."""
+        return replace(self, centre=like.centre, spread=like.spread, reach=like.reach)
+
+    def standardised(self, scale: bool = True, gap: float | None = None) -> "Points":
+        """Centre each numeric column, and with ``scale`` divide it by its standard deviation.
+
+        A column with values beyond such a ``gap`` is centred on its middle, and has them bent in.
+        """
         if not self.numeric:
             return self
-        chunks = self._chunks()
-        raw = replace(self, centre=None, spread=None)
         centre = np.concatenate([part.mean(axis=0) for part in self.numeric])
+        middle, reach = self._far_bounds(gap) if gap else (centre, np.full(len(centre), np.inf))
+        is_bent = np.isfinite(reach)
+        centre = np.where(is_bent, middle, centre)
+        centred = replace(self, centre=centre, spread=None, reach=reach if is_bent.any() else None)
         if not scale:
-            return replace(raw, centre=centre)
+            return centred
         # Squares are taken in units of the range, so that they neither overflow nor vanish.
         unit = np.concatenate([np.ptp(part, axis=0) for part in self.numeric])
-        unit[unit == 0] = 1
-        ranged = replace(raw, centre=centre, spread=unit)
+        unit = np.minimum(np.where(unit > 0, unit, 1), reach)
+        ranged = replace(centred, spread=unit)
 
-        def squares(rows: slice) -> Floats:
+        def powers(rows: slice) -> Floats:
             values = ranged.take(rows).coordinates
-            return np.asarray(np.vecdot(values, values))
+            return np.stack([values.sum(axis=1), np.vecdot(values, values)])
 
-        deviation = np.sqrt(sum(parallel_map(squares, chunks, "Scaling")) / (self.n - 1))
+        first, second = np.asarray(sum(parallel_map(powers, self._chunks(), "Scaling")))
+        deviation = np.sqrt((second - is_bent * first**2 / self.n) / (self.n - 1))
         return replace(ranged, spread=unit * np.where(deviation > 0, deviation, 1))
+
+    def _far_bounds(self, gap: float) -> Floats:
+        columns = [column for part in self.numeric for column in part.T]
+        batches = spans(len(columns), max(1, CHUNK_VALUES // self.n))
+        found = parallel_map(lambda at: far_bounds(np.array(columns[at]), gap), batches, "Scaling")
+        return np.concatenate(list(found), axis=1)
+
+    def farthest(self) -> float | None:
+        """Of the values that are bent in, the one furthest out for its column."""
+        if self.reach is None or self.centre is None:
+            return None
+        ends = np.hstack([[part.min(axis=0), part.max(axis=0)] for part in self.numeric])
+        return float(ends.flat[np.argmax(np.abs(ends - self.centre) / self.reach)])
 
     def sort_key(self) -> Floats:
         """A number that separates distinct rows: the one column, or the distance from the centre.

@@ -112,11 +112,11 @@ class Matern(Radial):
         require_positive("nu", self.nu, at_most=20)
 
     def profile(self, separation: Floats, rate: float) -> Floats:
-        t = np.sqrt(separation * (2 * self.nu * rate))
+        t = np.minimum(np.sqrt(separation * (2 * self.nu * rate)), -LOWEST_EXPONENT)
         polynomial = {0.5: [1.0], 1.5: [1.0, 1.0], 2.5: [1 / 3, 1.0, 1.0]}.get(self.nu)
         if polynomial:
             return np.asarray(np.polyval(polynomial, t) * _decay(t, 1))
-        safe = np.clip(t, 1e-12, -LOWEST_EXPONENT)
+        safe = np.maximum(t, 1e-12)
         values = 2 ** (1 - self.nu) / math.gamma(self.nu) * safe**self.nu
         return np.where(t > 0, values * special.kv(self.nu, safe), 1.0)
 

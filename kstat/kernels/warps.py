@@ -5,6 +5,7 @@ from scipy.special import ndtri
 
 from kstat.arrays import Floats
 from kstat.codes import rank_quantiles
+from kstat.kernels.far import bend
 
 # Values pass unchanged up to REACH times this quantile of their distance from the median.
 BULK, REACH = 0.9, 1.5
@@ -17,10 +18,7 @@ def tamed(column: Floats) -> Floats:
     if not sizes.any():
         return deviation
     reach = REACH * np.quantile(sizes[sizes > 0], BULK)
-    far = sizes > reach
-    out = np.clip(deviation, -reach, reach) / reach
-    out[far] *= 2 - reach / sizes[far]
-    return standardised(out)
+    return standardised(bend(deviation, reach) / reach)
 
 
 def normal_scores(column: Floats) -> Floats:

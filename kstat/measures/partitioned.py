@@ -19,41 +19,63 @@ from kstat.measures.routes import FULL_TOLERANCE, Comparison, automatic_rank, au
 from kstat.runtime.partitions import Partitions
 from kstat.runtime.selection import Keys, select
 
+END_VALUES = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    """A block's sums of coordinates and of their squares, and its counts of levels."""
+    """A block's sums of coordinates and of their squares, and its counts of levels.
+
+    ``ends`` holds each numeric column's least and greatest values, in their own units.
+    """
 
     sums: Floats
     counts: tuple[Integers, ...]
+    ends: Floats
 
     @classmethod
     def of(cls, points: Points, like: Points, levels: list[int]) -> "Census":
         """In the units of ``like``, for nominal columns with these numbers of levels."""
-        values = in_units(points, like).coordinates
+        values = points.in_units(like).coordinates
         pairs = zip(points.nominal, levels, strict=True)
         counts = tuple(np.bincount(codes, minlength=count) for codes, count in pairs)
-        return cls(np.stack([values.sum(axis=1), np.vecdot(values, values)]), counts)
+        return cls(
+            np.stack([values.sum(axis=1), np.vecdot(values, values)]),
+            counts,
+            _ends(points.coordinates),
+        )
 
     def __add__(self, other: "Census") -> "Census":
         counts = tuple(a + b for a, b in zip(self.counts, other.counts, strict=True))
-        return Census(self.sums + other.sums, counts)
+        return Census(self.sums + other.sums, counts, _ends(np.hstack([self.ends, other.ends])))
+
+    def with_ends(self, sample: Points) -> Points:
+        """A sample's numbers and the ends of all rows, among which any far values show."""
+        if not sample.numeric:
+            return sample
+        values = np.vstack([np.hstack(sample.numeric), self.ends.T])
+        nominal = tuple(np.resize(codes, len(values)) for codes in sample.nominal)
+        return Points(len(values), (values,), nominal)
 
     def standardise(self, like: Points, n: int) -> Points:
         """``like`` with the centre and spread of all rows, as far as it has any."""
         if like.centre is None:
             return like
         mean = self.sums[0] / n
+        # A bent column stays centred on its middle.
+        shift = mean if like.reach is None else np.where(np.isinf(like.reach), mean, 0)
         if like.spread is None:
-            return replace(like, centre=like.centre + mean)
+            return replace(like, centre=like.centre + shift)
         deviation = np.sqrt(np.maximum(self.sums[1] - n * mean**2, 0) / (n - 1))
         spread = like.spread * np.where(deviation > 0, deviation, 1)
-        return replace(like, centre=like.centre + like.spread * mean, spread=spread)
+        return replace(like, centre=like.centre + like.spread * shift, spread=spread)
 
 
-def in_units(points: Points, like: Points) -> Points:
-    """The points with the centre and spread of ``like``."""
-    return replace(points, centre=like.centre, spread=like.spread)
+def _ends(columns: Floats) -> Floats:
+    if columns.shape[1] <= 2 * END_VALUES:
+        return columns
+    parted = np.partition(columns, (END_VALUES, -END_VALUES), axis=1)
+    return np.hstack([parted[:, :END_VALUES], parted[:, -END_VALUES:]])
 
 
 class RankedRows:
@@ -98,7 +120,7 @@ def require_unchanged(same: Any) -> None:
 
 def _keyed(points: Points, units: Points, counts: tuple[Integers, ...]) -> tuple[Keys, Points]:
     """Keys in the order of ``Points.order``, but for the order among the levels."""
-    points = in_units(points, units)
+    points = points.in_units(units)
     keys: Keys = points.sort_key()
     if counts:
         keys = keys * 1j
@@ -145,7 +167,7 @@ class RemotePoints(Points):
     def standing_for(cls, sample: Points, rows: RankedRows) -> "RemotePoints":
         """From a sample that has every level, and the centre and spread of all rows."""
         arrays = sample.numeric, sample.nominal
-        return cls(rows.n, *arrays, centre=sample.centre, spread=sample.spread, rows=rows)
+        return cls(rows.n, *arrays, rows=rows).in_units(sample)
 
     @cached_property
     def order(self) -> Any:
@@ -186,7 +208,7 @@ class PartitionedPair(FactorPair):
         return self._merged()
 
     def _merged(self) -> FeatureSums:
-        units = [Points(0, centre=side.centre, spread=side.spread) for side in self.points]
+        units = [Points(0).in_units(side) for side in self.points]
         summary: FeatureSums = self.pieces.map(_summarise, self.maps, units).merge()
         require_unchanged(round(summary.xx[-1, -1]) == self.n)
         return summary
@@ -212,7 +234,7 @@ class PartitionedComparison(Comparison):
         def local(side: Embedding) -> Embedding:
             arrays = side.points.numeric, side.points.nominal
             points = Points(len((arrays[0] or arrays[1])[0]), *arrays)
-            return replace(side, points=in_units(points, side.points))
+            return replace(side, points=points.in_units(side.points))
 
         return Comparison(local(self.x), local(self.y), self.rank, self.epsilon)
 
@@ -220,5 +242,5 @@ class PartitionedComparison(Comparison):
 def _summarise(
     points: list[Points], maps: tuple[FeatureMap, FeatureMap], units: list[Points]
 ) -> FeatureSums:
-    x, y = map(in_units, points, units)
+    x, y = map(Points.in_units, points, units)
     return FeatureSums.of(maps[0], x, maps[1], y)

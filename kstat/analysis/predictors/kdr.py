@@ -23,6 +23,7 @@ from kstat.formula import Block
 from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import KernelChoice, NaAction, OneBandwidth, Seed
+from kstat.kernels.far import NARROW_GAP
 from kstat.kernels.points import Points, even_ranks
 from kstat.measures.subspace import Rows, minimise, principal_basis
 from kstat.runtime import require_memory
@@ -85,7 +86,7 @@ def kdr(
     design = regression_design(call)
     response, predictors = design.blocks
     names = _checked_names(predictors, design.n)
-    points = Points.of(predictor_matrix(predictors)).standardised()
+    points = Points.of(predictor_matrix(predictors)).standardised(gap=NARROW_GAP)
     [embedding] = fixed_embeddings((response,), call.options)
     by_response = embedding.points.order
     order = by_response[np.argsort(points.sort_key()[by_response], kind="stable")]

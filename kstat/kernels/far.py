@@ -1,0 +1,54 @@
+"""Far values, such as a fill value of -999, and the bend that keeps them from ruling a column.
+
+A value is far if it lies beyond a wide gap: many times further from the column's middle than all
+but a few others. Values count once however often they occur, so a fill value may be in any number
+of rows. Skew and long tails, which leave no such gap, are left as they are.
+"""
+
+import numpy as np
+
+from kstat.arrays import Floats
+
+# How many times further out a far value is. Beside other columns a narrow gap does harm: one row
+# of 100 at NARROW_GAP times a normal column's edge about triples its variance. A column that is
+# not scaled against others bears more, so that there the textbook's statistic is kept for longer.
+NARROW_GAP, WIDE_GAP = 5.0, 20.0
+# More distinct values than this share make a second cluster, whose inner structure is to be kept.
+FAR_SHARE = 0.25
+
+
+def far_bounds(columns: Floats, gap: float = NARROW_GAP) -> tuple[Floats, Floats]:
+    """For each *row*, the median of its distinct values, and how far from it the near ones reach.
+
+    The reach is infinite where no value is far.
+
+    >>> far_bounds(np.array([[1.0, 2, 3, 4, -999, -999], [1, 2, 3, 4, 5, 9]]))
+    (array([2. , 3.5]), array([ 2., inf]))
+    """
+    values, every = np.sort(columns, axis=1), np.arange(len(columns))
+    is_new = np.ones(values.shape, dtype=bool)
+    np.not_equal(values[:, 1:], values[:, :-1], out=is_new[:, 1:])
+    distinct, counts = values[is_new], is_new.sum(axis=1)
+    starts = np.cumsum(counts) - counts
+    middle = distinct[starts + (counts - 1) // 2] / 2 + distinct[starts + counts // 2] / 2
+    most = np.ceil(FAR_SHARE * counts).astype(np.intp)
+    sizes = np.sort(np.abs(values - middle[:, None]) * is_new, axis=1)[:, -most.max() - 1 :]
+    inner, beyond = sizes[:, :-1], np.arange(sizes.shape[1] - 1, 0, -1)
+    is_gap = (sizes[:, 1:] / gap > inner) & (inner > 0) & (beyond <= most[:, None])
+    if not is_gap.any():
+        return middle, np.full(len(columns), np.inf)
+    return middle, np.where(is_gap.any(axis=1), inner[every, is_gap.argmax(axis=1)], np.inf)
+
+
+def bend(deviations: Floats, reach: Floats | float) -> Floats:
+    """Overwrite each d beyond ±reach with ±reach·(2 - reach/|d|), which keeps their order."""
+    is_far = np.abs(deviations) > reach
+    far, edge = deviations[is_far], np.broadcast_to(reach, deviations.shape)[is_far]
+    deviations[is_far] = np.copysign(edge * (2 - edge / np.abs(far)), far)
+    return deviations
+
+
+def drawn_in(columns: Floats) -> Floats:
+    """Each *row* less its middle, with its far values bent."""
+    middle, reach = far_bounds(columns)
+    return bend(columns - middle[:, None], reach[:, None])

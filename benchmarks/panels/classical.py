@@ -45,6 +45,51 @@ def unequal_spread(rng) -> Problem:
     return formula, data
 
 
+def spread_out(table, spreads, columns=1, *, noisy=None, strata=1.0, shift=0.0) -> Scenario:
+    """Normal rows in a table of strata by groups, with a spread for each group and stratum.
+
+    Only the first ``noisy`` responses have the groups' spreads. ``shift`` moves the first group's
+    first response by so many standard errors of equal variances.
+    """
+    table = np.atleast_2d(table)
+    site, x = (codes.ravel().repeat(table.ravel()) for codes in np.indices(table.shape))
+    error = (table[:, 0] * (1 - table[:, 0] / table.sum(axis=1))).sum() ** -0.5
+
+    def scenario(rng) -> Problem:
+        y = rng.normal(size=(len(x), columns)) * np.resize(strata, len(table))[site, None]
+        y[:, :noisy] *= np.resize(spreads, table.shape[1])[x, None]
+        y[:, 0] += shift * error * (x == 0)
+        # The responses are correlated, and each stratum has its own mean.
+        data = {"y": y.cumsum(axis=1) + site[:, None], "x": labels(x), "site": labels(site)}
+        return "y ~ x | site" if len(table) > 1 else "y ~ x", data
+
+    return scenario
+
+
+# No constant was chosen on these.
+UNEQUAL = {
+    "tiny_3_120": ([3, 120], [7, 1], {}),
+    "tiny_5_80": ([5, 80], [4, 1], {}),
+    "tiny_6_200": ([6, 200], [10, 1], {}),
+    "tiny_among_four": ([4, 50, 70, 30], [6, 1, 2, 1], {}),
+    "ten_groups": ([4, 5, 6, 8, 10, 10, 15, 20, 20, 30], [5, 4, 3, 2, 1, 1, 1, 1, 1, 1], {}),
+    "tiny_in_strata": ([[2, 40], [3, 50]], [8, 1], {}),
+    "many_small_strata": ([[2, 5]] * 25, [5, 1], {}),
+    "matched_1_to_3": ([[1, 3]] * 30, [6, 1], {}),
+    "pairs_unlike": ([[1, 1]] * 15, [5, 1], {"strata": [1, 2, 6]}),
+    "opposite_strata": ([[4, 40], [30, 6], [10, 10]], [4, 1], {"strata": [3, 1, 0.5]}),
+    "ragged_strata": ([[1, 6], [4, 20], [1, 2], [6, 35], [2, 2], [3, 0]], [5, 1], {}),
+    "blocks_4_by_10": ([[1] * 4] * 10, [5, 1, 1, 1], {}),
+    "three_in_strata": ([[3, 12, 20], [5, 9, 30], [1, 15, 8], [4, 4, 4]], [5, 2, 1], {}),
+    "columns_3": ([12, 90], [5, 1], {"columns": 3}),
+    "columns_3_large": ([40, 300], [4, 1], {"columns": 3}),
+    "columns_8_over_5_rows": ([5, 120], [5, 1], {"columns": 8}),
+    "columns_5_two_noisy": ([4, 80], [8, 1], {"columns": 5, "noisy": 2}),
+    "columns_three_groups": ([6, 30, 60], [5, 2, 1], {"columns": 4}),
+    "columns_in_strata": ([[3, 15]] * 5, [4, 1], {"columns": 3, "strata": [1, 3]}),
+    "columns_matched": ([[1, 2]] * 20, [5, 1], {"columns": 2}),
+}
+
 STRATA = {"strata": in_strata(25, 4, normal), "tied_strata": in_strata(25, 4, poisson(1))}
 GROUPS = {
     "normal_10_10": alike([10, 10]),
@@ -99,4 +144,24 @@ TESTS = {
 PANELS = [
     Panel(f"classical-{name}", "true nulls, tied and continuous", cases, {name: method}, level=0.05)
     for name, (method, cases) in TESTS.items()
+]
+PANELS += [
+    Panel(
+        "classical-unequal",
+        "equal means, unequal variances",
+        {name: spread_out(table, sds, **rest) for name, (table, sds, rest) in UNEQUAL.items()},
+        {"t": default("t_test")},
+        {"equal_var": default("t_test", equal_var=True)},
+        level=0.07,
+    ),
+    Panel(
+        "classical-unequal-power",
+        "the same tables with equal variances, and a shift of 3.5 standard errors",
+        {
+            name: spread_out(table, 1, rest.get("columns", 1), shift=3.5)
+            for name, (table, _, rest) in UNEQUAL.items()
+        },
+        {"t": default("t_test")},
+        {"equal_var": default("t_test", equal_var=True)},
+    ),
 ]

@@ -4,12 +4,13 @@ Those used for a lower or a two-sided tail are symmetric about ``mean``.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from kstat.arrays import Floats
+from kstat.arrays import Floats, Integers
 
 # Above rounding error, so that perfect correlations tie with each other.
 LEAST_UNEXPLAINED = 1e-14
@@ -108,6 +109,30 @@ class Smirnov(Textbook):
     def sf(self, x: Floats, /) -> Floats:
         scaled = np.maximum(x, 0) * math.sqrt(self.size)
         return np.asarray(special.kolmogorov(scaled) if self.two_sided else np.exp(-2 * scaled**2))
+
+
+def on_one_scale(f: Floats, df: Floats, df_error: Floats, law: FisherF) -> Floats:
+    """For each F, on its own degrees of freedom, the value that has the same p-value under ``law``.
+
+    Permuting these permutes the p-value itself (Beran's 1987 prepivoting). A tiny group's t has
+    heavier tails the noisier the group is, and its degrees of freedom allow for that.
+    """
+    tails = np.maximum(special.fdtrc(df, df_error, f), 1e-100)
+    rest = special.betaincinv(law.df_error / 2, law.df / 2, tails)
+    is_own = np.isclose(df, law.df, rtol=1e-9) & np.isclose(df_error, law.df_error, rtol=1e-9)
+    return np.where(is_own, f, law.df_error / law.df * (1 - rest) / rest)
+
+
+def prepivoted_t(
+    statistic: Callable[[Integers], tuple[Floats, Floats]], df: float
+) -> Callable[[Integers], Floats]:
+    """A statistic that gives t and its own degrees of freedom, put on the scale of ``df``."""
+
+    def permuted(orders: Integers) -> Floats:
+        t, own = statistic(orders)
+        return np.copysign(np.sqrt(on_one_scale(t**2, np.ones(1), own, FisherF(1, df))), t)
+
+    return permuted
 
 
 def studentised(r: Floats, df: float) -> Floats:

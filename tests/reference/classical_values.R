@@ -28,6 +28,7 @@ case <- function(test, data, formula, result, options = NULL, effect = NULL, tol
   )
 }
 law <- list(null = "asymptotic")
+pooled <- list(equal_var = TRUE)
 row_of <- function(table, row, statistic, p) list(statistic = table[row, statistic], p.value = table[row, p])
 a <- small$y[small$g == "a"]; b <- small$y[small$g == "b"]
 
@@ -69,16 +70,16 @@ case("t_test", "penguins", "body_mass_g ~ sex", t.test(body_mass_g ~ sex, pengui
 case("t_test", "penguins", "body_mass_g ~ species", oneway.test(body_mass_g ~ species, penguins))
 case("t_test", "small", "y ~ k", oneway.test(y ~ k, small, var.equal = TRUE), list(equal_var = TRUE),
      summary(lm(y ~ k, small))$r.squared)
-case("t_test", "small", "y ~ k | block", row_of(anova(lm(y ~ block + k, small)), "k", 4, 5))
+case("t_test", "small", "y ~ k | block", row_of(anova(lm(y ~ block + k, small)), "k", 4, 5), pooled)
 fit <- lm(bill_depth_mm ~ species + relevel(factor(sex), "male"), penguins)
 case("t_test", "penguins", "bill_depth_mm ~ sex | species",
-     c(row_of(coef(summary(fit)), 4, 3, 4), list(conf.int = confint(fit)[4, ])), law, coef(fit)[4])
+     c(row_of(coef(summary(fit)), 4, 3, 4), list(conf.int = confint(fit)[4, ])), c(law, pooled), coef(fit)[4])
 s <- summary(manova(cbind(y, x, z) ~ k, small))$stats
-case("t_test", "small", "y + x + z ~ k", row_of(s, 1, 3, 6), NULL, s[1, 2])
+case("t_test", "small", "y + x + z ~ k", row_of(s, 1, 3, 6), pooled, s[1, 2])
 s <- summary(manova(cbind(y, x) ~ block + k, small))$stats
-case("t_test", "small", "y + x ~ k | block", row_of(s, 2, 3, 6), law, s[2, 2])
+case("t_test", "small", "y + x ~ k | block", row_of(s, 2, 3, 6), c(law, pooled), s[2, 2])
 s <- summary(manova(cbind(y, x) ~ wide, small), test = "Hotelling-Lawley")$stats
-case("t_test", "small", "y + x ~ wide", list(statistic = 22 * s[1, 2], p.value = s[1, 6]))
+case("t_test", "small", "y + x ~ wide", list(statistic = 22 * s[1, 2], p.value = s[1, 6]), pooled)
 
 case("wilcox_test", "small", "tied ~ g", wilcox.test(tied ~ g, small, correct = FALSE), c(law, correct = FALSE))
 case("wilcox_test", "small", "tied ~ g | pair", wilcox.test(round(a), round(b), paired = TRUE), law)

@@ -11,6 +11,33 @@ WELCH = About(
         "Biometrika 38, 330–336.",
     ),
 )
+SANDWICH = About(
+    "The groups' means were compared in an additive model, with a mean for each stratum where "
+    "there were any. As in Welch's test, each group had its own variance or covariance, in each "
+    "stratum; for rows alone in their group and stratum it came from the variation between strata.",
+    (
+        WELCH.references[0],
+        "Pashley, N. E. and Miratrix, L. W. (2021). Insights on variance estimation for blocked "
+        "and matched pairs designs. Journal of Educational and Behavioral Statistics 46, 271–296.",
+    ),
+)
+WALD_TYPE = About(
+    "The differences were weighted by the inverse of their covariance, and referred to Hotelling's "
+    "law on estimated degrees of freedom.",
+    (
+        "Krishnamoorthy, K. and Yu, J. (2004). Modified Nel and Van der Merwe test for the "
+        "multivariate Behrens-Fisher problem. Statistics & Probability Letters 66, 161–169.",
+    ),
+)
+ANOVA_TYPE = About(
+    "The rows being few for the number of differences, the groups' sum of squares was divided by "
+    "its estimated mean under the null, on Box's degrees of freedom. Several responses were first "
+    "whitened by their total covariance.",
+    (
+        "Brunner, E., Dette, H. and Munk, A. (1997). Box-type approximations in nonparametric "
+        "factorial designs. Journal of the American Statistical Association 92, 1494–1502.",
+    ),
+)
 LINEAR_MODEL = About(
     "The groups' means were compared in a linear model with one error variance, and with a mean "
     "for each stratum or pair where there were any.",

@@ -36,6 +36,10 @@ UNSAFE_LAW_NOTE = (
     "The limit law is not to be trusted for these rows, so they were permuted; "
     'null="asymptotic" gives the textbook p-value.'
 )
+FLOORED = About(
+    "The p-value is the limit law's. Permutations, which are exact only if the spreads are equal, "
+    "gave a smaller one."
+)
 CONSTANT_NOTE = "The statistic is the same in every permutation, so it can detect nothing here."
 
 
@@ -46,6 +50,7 @@ class Statistic:
     The automatic null is ``law`` if it ``is_law_safe``, else ``exact`` if there is one, else
     permutations. ``exact`` maps the observed value to its p-value. Two-sided tests measure from
     the law's mean, and ``continuity`` is taken off that distance before the law is asked.
+    With ``is_law_a_floor`` permutations may raise the law's p-value but not lower it.
     ``shortcut`` draws so many values from the permutation law without moving the rows.
     ``seconds`` guesses what one order costs beyond its shuffling. ``effect`` names the effect, by
     default the first estimate; the statistic's own name makes it its own effect.
@@ -61,6 +66,7 @@ class Statistic:
     aspect: str | None = None
     law: Law | None = None
     is_law_safe: bool = False
+    is_law_a_floor: bool = False
     continuity: float = 0.0
     exact: Callable[[float], float] | None = None
     shortcut: Callable[[int, np.random.Generator], Floats] | None = None
@@ -122,7 +128,12 @@ def _judge(sample: Sample, statistic: Statistic) -> Verdict:
     null, law, tail = sample.call.options.null, statistic.law, statistic.tail
     is_by_law = null == "asymptotic" or (null == "auto" and statistic.is_law_safe)
     if not is_by_law and (null == "permutation" or statistic.exact is None):
-        return _permute(sample, statistic)
+        verdict = _permute(sample, statistic)
+        by_law = _law_pvalue(verdict.statistic, statistic) if statistic.is_law_a_floor else 0.0
+        if by_law <= verdict.pvalue:
+            return verdict
+        drawn = replace(verdict.null, kind="asymptotic", mc_error=0.0)
+        return Verdict(verdict.statistic, by_law, drawn, about=FLOORED)
     if law is None:
         raise KstatError(
             f'{sample.call.name} has no limit law for these rows; leave null="auto", which permutes'
@@ -132,10 +143,15 @@ def _judge(sample: Sample, statistic: Statistic) -> Verdict:
         exact = Null("permutation", tail=tail, limit=law)
         about = About("The p-value is exact, over all permutations of the rows.")
         return Verdict(value, statistic.exact(value), exact, "exact", about=about)
-    beyond = _extremity(np.array(value), statistic) - statistic.continuity
-    pvalue = float(law.sf(beyond)) * (2 if tail == "both" else 1)
     how = "with continuity correction" if statistic.continuity else ""
+    pvalue = _law_pvalue(value, statistic)
     return Verdict(value, pvalue, Null("asymptotic", tail=tail, limit=law), how)
+
+
+def _law_pvalue(value: float, statistic: Statistic) -> float:
+    assert statistic.law is not None
+    beyond = _extremity(np.array(value), statistic) - statistic.continuity
+    return float(statistic.law.sf(beyond)) * (2 if statistic.tail == "both" else 1)
 
 
 def _extremity(values: Floats, statistic: Statistic) -> Floats:

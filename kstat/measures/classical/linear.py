@@ -12,6 +12,9 @@ from kstat.measures.classical.scaling import centred
 # In units of the data's range: it keeps a constant group's weight finite.
 LEAST_VARIANCE = 1e-24
 
+# For a batch of orders: an F statistic, and its two degrees of freedom.
+Ratios = tuple[Floats, Floats, Floats]
+
 
 def orthonormal(columns: Floats, strata: Integers) -> Floats:
     """An orthonormal basis of what the columns span once centred within strata."""
@@ -78,16 +81,17 @@ class Welch:
         )
         return means, np.maximum(squares / (sizes - 1), LEAST_VARIANCE) / sizes
 
-    def t(self, orders: Integers) -> Floats:
+    def t(self, orders: Integers) -> tuple[Floats, Floats]:
+        """t for the first group less the second, and its degrees of freedom."""
         means, errors = self.moments(orders)
-        return np.asarray((means[:, 0] - means[:, 1]) / np.sqrt(errors.sum(axis=1)))
+        return (means[:, 0] - means[:, 1]) / np.sqrt(errors.sum(axis=1)), self.df(errors)
 
-    def f(self, orders: Integers) -> Floats:
+    def f(self, orders: Integers) -> Ratios:
         means, errors = self.moments(orders)
-        k = len(self.sizes)
+        k, df = len(self.sizes), self.df(errors)
         middle = np.average(means, axis=1, weights=1 / errors, keepdims=True)
         between = ((means - middle) ** 2 / errors).sum(axis=1) / (k - 1)
-        return np.asarray(between / (1 + 2 * (k - 2) / (3 * self.df(errors))))
+        return between / (1 + 2 * (k - 2) / (3 * df)), np.full(len(df), k - 1.0), df
 
     def df(self, errors: Floats) -> Floats:
         """The error degrees of freedom; for two groups they are Satterthwaite's."""

@@ -129,7 +129,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("formula", metavar="FORMULA", help="such as 'y ~ group', 'y ~ x' or 'y ~ x | z'")
-    add("data", metavar="DATA", help="a CSV, xlsx or Parquet file, or the data set 'penguins'")
+    add("data", metavar="DATA", help="a data file, - for standard input, or 'penguins'")
     add("--version", action="version", version=f"kstat {version('kstat')}")
     _add_test_arguments(parser)
     _add_file_arguments(parser)
@@ -181,6 +181,14 @@ def _add_file_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="LINE,...",
         help="lines that are no data, such as units or totals",
+    )
+    add(
+        "--keep-lines",
+        type=_lines,
+        action="extend",
+        default=[],
+        metavar="LINE,...",
+        help="lines that are data, though they look like units or totals",
     )
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--date-order", choices=["dmy", "mdy", "ymd"], help="how to read 01/02/2024")

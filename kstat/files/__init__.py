@@ -1,4 +1,4 @@
-"""Data files as people save them: CSV and its kin, Excel workbooks and Parquet."""
+"""Data files as people save them: delimited text, workbooks, and the formats of other programs."""
 
 from kstat.files.options import FileOptions
 from kstat.files.reading import read_data

@@ -1,11 +1,26 @@
 """Dates and times in the spellings that people use."""
 
+import re
 from typing import Any
 
 import pandas as pd
 
 from kstat.errors import KstatError
 from kstat.files.places import place
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CLOCK = r"\d{1,3}:\d\d(?::\d\d(?:[.,]\d+)?)?\s?(?:[ap]m)?\s?(?:z|[a-z]{3,4}|[-+]\d\d:?\d\d)?"
+_DAY = "|".join(
+    (
+        r"\d{4}[-/.]\s?\d\d?[-/.]\s?\d\d?|\d\d?[-/.]\s?\d\d?[-/.]\s?(?:\d\d){1,2}",
+        r"(?:19|20)\d\d(?:[-/]\d\d?|[- ]?[qw]\d\d?)|\d\d?/(?:19|20)\d\d",
+        rf"\d{{1,4}}(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:[-/, ]*\d{{2,4}})?",
+        r"\d\d?\.? [^\W\d]{3,10}\.? \d{4}",
+        rf"{_MONTH}[-/ ]\d{{1,4}}(?:st|nd|rd|th)?(?:[-/, ]+\d{{2,4}})?",
+        r"-?\d+ days?",
+    )
+)
+DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:[t, ]+{_CLOCK})?|{_CLOCK}", re.IGNORECASE)
 
 _NUMERIC_DAY = r"^([0-9]{1,2})([-/.]) ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{2})\b(.*)$"
 _FIELDS = {"dmy": [3, 2, 0], "mdy": [3, 0, 2], "ymd": [0, 2, 3]}

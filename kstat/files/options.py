@@ -16,6 +16,7 @@ class FileOptions:
     header: int | None = None
     row_names: bool | None = None
     ignore_lines: Sequence[int] = ()
+    keep_lines: Sequence[int] = ()
     decimal: str | None = None
     date_order: str | None = None
     na: Sequence[str] = ()

@@ -1,24 +1,26 @@
 """A file's name becomes a frame, by the reader that its suffix calls for."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from kstat import datasets
 from kstat.errors import KstatError
 from kstat.files.options import FileOptions
-from kstat.files.rows import text_rows, workbook_rows
+from kstat.files.stored import READERS
 from kstat.files.table import read_table
+from kstat.files.text import read_text, text_rows
 from kstat.files.wanted import Wanted
-from kstat.formula.terms import tidy_text
+from kstat.files.workbook import workbook_rows
 
-MAX_TEXT_BYTES = 2**31
-_OTHER_FORMATS = frozenset(
-    {".xls", ".xlsb", ".ods", ".numbers", ".gz", ".bz2", ".xz", ".zip", ".json", ".jsonl"}
-    | {".sav", ".dta", ".sas7bdat", ".xpt", ".rds", ".rda", ".rdata", ".feather", ".pkl", ".npy"}
+_UNREAD_FORMATS = frozenset(
+    {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".zst", ".json", ".jsonl"}
+    | {".rda", ".rdata", ".pkl", ".npy"}
 )
 
 
@@ -29,28 +31,14 @@ def read_data(
     *,
     cluster: str | None = None,
     time: str | None = None,
-) -> Any:
+) -> pd.DataFrame:
     """Read the columns that a test needs from a file or a data set."""
     wanted = Wanted.of(formula, cluster, time)
-    path = Path(source)
-    if source in datasets.NAMES and not path.is_file():
+    if source in datasets.NAMES and not Path(source).is_file():
         options.refuse("a data set that ships with kstat")
         return datasets.load(source)
-    suffix = path.suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise KstatError(f"{suffix} files cannot be read. Save {source} as CSV, xlsx or Parquet.")
     try:
-        if suffix in (".parquet", ".pq"):
-            options.refuse("a Parquet file")
-            return _with_library("pyarrow", path, lambda: _read_parquet(path, wanted))
-        if suffix in (".xlsx", ".xlsm"):
-            options.refuse("a workbook", "encoding", "sep")
-            rows = _with_library(
-                "openpyxl", path, lambda: workbook_rows(path, wanted.names, options)
-            )
-            return read_table(rows, wanted, options)
-        options.refuse("a text file", "sheet")
-        rows, separator = text_rows(_read_text(path, options.encoding), wanted.names, options)
+        return _read_file(source, wanted, options)
     except FileNotFoundError:
         raise KstatError(
             f"There is no file {source!r}, and the data sets that ship with kstat are: "
@@ -58,41 +46,52 @@ def read_data(
         ) from None
     except OSError as error:
         raise KstatError(f"Cannot read {source!r}: {error.strerror or error}.") from None
-    return read_table(rows, wanted, options, separator)
+    except MemoryError:
+        raise KstatError(f"{source} does not fit in memory. Save the columns needed.") from None
 
 
-def _read_text(path: Path, encoding: str | None) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise KstatError(f"{path} is over the limit of 2 GiB for text. Save it as Parquet.")
-    try:
-        return path.read_text(encoding=encoding or "utf-8-sig")
-    except UnicodeError:
-        raise KstatError(
-            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding: Excel on Windows "
-            "writes --encoding cp1252, and its Unicode Text --encoding utf-16."
-        ) from None
-    except LookupError:
-        raise KstatError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
+def _read_file(source: str, wanted: Wanted, options: FileOptions) -> pd.DataFrame:
+    path = Path(source)
+    suffix = ".parquet" if _is_parquet_folder(path) else path.suffix.lower()
+    if suffix in _UNREAD_FORMATS:
+        raise KstatError(f"{suffix} files cannot be read. Save {source} as CSV, xlsx or Parquet.")
+    if suffix in READERS:
+        replace(options, na=()).refuse(f"a {suffix} file")
+        library, read = READERS[suffix]
+        path.stat()
+        with _reading(path, library):
+            return _without(options.na, read(path, wanted))
+    if suffix in (".xlsx", ".xlsm"):
+        options.refuse("a workbook", "encoding", "sep")
+        with _reading(path, "openpyxl"):
+            sheet = workbook_rows(path, wanted.names, options)
+        return read_table(sheet, wanted, options)
+    options.refuse("a text file", "sheet")
+    with _reading(path):
+        text = read_text(source, options.encoding)
+    rows, separator = text_rows(text, wanted.names, options)
+    return read_table(rows, wanted, replace(options, sep=separator))
 
 
-def _with_library(library: str, path: Path, read: Callable[[], Any]) -> Any:
-    if find_spec(library) is None:
+def _is_parquet_folder(path: Path) -> bool:
+    return path.is_dir() and (any(path.glob("*=*/")) or any(path.glob("*.parquet")))
+
+
+@contextmanager
+def _reading(path: Path, library: str | None = None) -> Iterator[None]:
+    if library and find_spec(library) is None:
         raise KstatError(f"Reading {path} needs {library}: pip install {library}")
     try:
-        return read()
+        # The libraries warn of every style and class that they skip.
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except (KstatError, OSError, MemoryError):
         raise
     except Exception as error:  # A damaged file fails in as many ways as it has layers.
-        raise KstatError(f"{path} is damaged or not a {path.suffix} file: {error}") from error
+        raise KstatError(f"{path} cannot be read as a {path.suffix} file: {error}") from error
 
 
-def _read_parquet(path: Path, wanted: Wanted) -> pd.DataFrame:
-    from pyarrow.parquet import ParquetDataset
-
-    path.stat()
-    dataset = ParquetDataset(path)
-    columns = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
-    if not wanted.rest and set(wanted.names) <= set(map(tidy_text, columns)):
-        columns = [name for name in columns if tidy_text(name) in wanted.names]
-    frame: pd.DataFrame = dataset.read(columns).to_pandas(ignore_metadata=True)
-    return frame
+def _without(marks: Sequence[str], frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with these labels and numbers as missing."""
+    numbers = pd.to_numeric(pd.Series(marks, dtype=object), errors="coerce").dropna()
+    return frame.mask(frame.isin([*marks, *numbers])) if marks else frame

@@ -4,31 +4,30 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain, islice
-from typing import Any
 
 import pandas as pd
 
 from kstat.errors import KstatError
-from kstat.files.cells import decimal_marks, read_cells
+from kstat.files.cells import read_cells
+from kstat.files.numbers import decimal_marks, shown_marks
 from kstat.files.options import FileOptions
-from kstat.files.records import Layout, collect
+from kstat.files.records import Layout, Records
 from kstat.files.rows import HEAD_ROWS, Row, names_found
+from kstat.files.strays import Summary, refuse_headings, without_comments
 from kstat.files.wanted import Wanted
 from kstat.formula.frame import Frame
 from kstat.formula.terms import tidy_text
 
 
-def read_table(
-    rows: Iterable[Row], wanted: Wanted, options: FileOptions, separator: str | None = None
-) -> pd.DataFrame:
-    """The wanted columns, each in its own type."""
+def read_table(rows: Iterable[Row], wanted: Wanted, options: FileOptions) -> pd.DataFrame:
+    """The wanted columns, each in its own type. ``options.sep`` is None for a worksheet."""
     ignored = set(options.ignore_lines)
     rows = (row for row in rows if row[0] not in ignored) if ignored else iter(rows)
     head = list(islice((row for row in rows if "".join(row[1]).strip()), HEAD_ROWS))
     start = _find_header(head, wanted.names, options.header)
     header, sample = head[start], head[start + 1 :]
-    names = _column_names(header, sample, wanted.names, spaced=separator == " ")
-    if options.row_names or _has_row_numbers([row for _, row in sample], len(names)):
+    names = _column_names(header, sample, wanted.names, spaced=options.sep == " ")
+    if options.row_names or _has_row_numbers([row for _, row in sample], len(names), options.sep):
         names = _after_row_names(names, sample)
     known = Frame(dict.fromkeys(filter(None, names)))
     for name in wanted.names:
@@ -36,18 +35,28 @@ def read_table(
     kept = [i for i, name in enumerate(names) if name and (wanted.rest or name in wanted.names)]
     if not kept:
         raise KstatError(f"Line {header[0]} names no column. Give the line that does as --header.")
-    cells = collect(chain(sample, rows), Layout(header[1], len(names), separator == " "), kept)
-    marks = decimal_marks(cell.strip() for _, row in sample for cell in row[:100])
-    # Semicolons are the mark of a locale that writes decimal commas.
-    decimal = marks.pop() if len(marks) == 1 else None if separator == ";" else "."
-    columns: dict[str, Any] = {}
-    for position in kept:
-        name = names[position]
-        if name in columns:
-            raise KstatError(f"Two columns are named {name!r}; rename one.")
-        column = cells[position].rename(name)
-        columns[name] = read_cells(column, options, decimal, as_labels=name in wanted.labels)
-    return pd.DataFrame(columns)
+    if repeated := [name for name, count in Counter(names[i] for i in kept).items() if count > 1]:
+        raise KstatError(f"Two columns are named {repeated[0]!r}; rename one.")
+    records = Records(Layout(header[1], len(names), options.sep), kept)
+    cells = records.collect(chain(sample, rows)).rename(columns=names.__getitem__)
+    cells = without_comments(cells, records.marked)
+    refuse_headings(cells, options.keep_lines)
+    summary = Summary.among([row for row in records.last if row[0] not in options.keep_lines])
+    if summary and summary.column in kept:
+        raise summary.refusal()
+    frame = _typed(cells, wanted, options)
+    if summary and not summary.is_observation(frame):
+        raise summary.refusal()
+    return frame.reset_index(drop=True)
+
+
+def _typed(cells: pd.DataFrame, wanted: Wanted, options: FileOptions) -> pd.DataFrame:
+    marks = shown_marks(cells, options.sep)
+    columns = {
+        name: read_cells(column, options, marks, as_labels=name in wanted.labels)
+        for name, column in cells.items()
+    }
+    return pd.DataFrame(columns, cells.index)
 
 
 def _find_header(head: list[Row], wanted: list[str], line: int | None) -> int:
@@ -91,9 +100,11 @@ def _after_row_names(names: list[str], sample: list[Row]) -> list[str]:
     return ["", *names]
 
 
-def _has_row_numbers(rows: list[list[str]], width: int) -> bool:
+def _has_row_numbers(rows: list[list[str]], width: int, separator: str | None) -> bool:
     """R's write.table() puts a number before each row, and no name above it."""
-    return all(
+    numbered = all(
         len(row) == width + 1 and row[0] == str(number) and row[-1]
         for number, row in enumerate(rows, start=1)
-    ) and decimal_marks(chain(*rows)) == {"."}
+    )
+    # Between commas, the extra cell could also come of a decimal comma.
+    return numbered and (separator != "," or "." in decimal_marks(chain(*rows)))

@@ -27,3 +27,9 @@ class Wanted:
             for name in term.columns
         }
         return cls(names, set(names) - measured - set(times), parsed.has_dot)
+
+    def among(self, columns: list[str]) -> list[str]:
+        """Those of a file's columns to read. If one is lacking, all serve to suggest another."""
+        if self.rest or not set(self.names) <= set(map(tidy_text, columns)):
+            return columns
+        return [name for name in columns if tidy_text(name) in self.names]

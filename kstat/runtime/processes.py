@@ -18,4 +18,5 @@ def joblib_map(
     # joblib can start no process once the main thread has ended.
     n_jobs = n_jobs if threading.main_thread().is_alive() else 1
     parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
-    return iter(parallel(delayed(work)(*each) for each in arguments))
+    results: Iterable[Result] = parallel(delayed(work)(*each) for each in arguments)
+    return iter(results)

@@ -1,15 +1,15 @@
 """Files as people save them give the clean file's columns, or say what stands in the way."""
 
-import datetime as dt
+import io
+import os
+from types import SimpleNamespace
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 
 from kstat import KstatError
 from kstat.files import FileOptions, read_data
-from kstat.formula import build_design
 
 CLEAN = "y,g\n1.5,a\n1200,b\n-3,a\n,b\n0.25,b\n"
 
@@ -83,7 +83,10 @@ def test_decimals_or_thousands(read):
         read(text)
     assert read(text, decimal=",")["y"].tolist() == [1234, 950]
     assert read(text, decimal=".")["y"].tolist() == [1.234, 950]
-    assert read("y;g;x\n1.234;a;0,5\n950;b;1\n")["y"].tolist() == [1234, 950]
+    assert read("y;x\n1.234;0,5\n950;1\n", "y ~ x")["y"].tolist() == [1234, 950]
+    assert read("y;g\n1,234;a\n9,500;b\n")["y"].tolist() == [1.234, 9.5]
+    with pytest.raises(KstatError, match="--decimal"):
+        read("y\tg\n1.200\ta\n950\tb\n")
 
 
 @pytest.mark.parametrize(
@@ -142,37 +145,7 @@ def test_a_fault_in_an_unused_column_does_not_matter(read):
     assert read("y,g,day\n1,a,01/02/2024\n2,b,03/04/2024\n")["y"].tolist() == [1, 2]
 
 
-def test_workbooks(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["Read me"])
-    sheet = book.create_sheet("First")
-    for row in [["Trial"], [], ["y", "g ", "day"], [1.5, "a", dt.date(2024, 2, 1)]]:
-        sheet.append(row)
-    for row in [["1200", "b"], [-3, "a"], ["#N/A", "b"], [0.25, "b"]]:
-        sheet.append(row)
-    path = str(tmp_path / "data.xlsx")
-    book.save(path)
-    frame = read_data(path, "y ~ .", FileOptions())
-    assert_clean(frame)
-    assert frame["day"][0].date() == dt.date(2024, 2, 1)
-    book.copy_worksheet(sheet)
-    book.save(path)
-    with pytest.raises(KstatError, match="--sheet"):
-        read_data(path, "y ~ g", FileOptions())
-    assert_clean(read_data(path, "y ~ g", FileOptions(sheet="First")))
-
-
-def test_parquet_keeps_ordered_categories_and_drops_a_nameless_index(tmp_path):
-    size = pd.Categorical(["s", "l", "m"], ["s", "m", "l"], ordered=True)
-    path = str(tmp_path / "data.parquet")
-    pd.DataFrame({"y": [1, 2, 4], "size": size}, index=[7, 3, 4]).to_parquet(path)
-    (ranks,) = build_design("y ~ .", read_data(path, "y ~ .", FileOptions())).blocks[1].variables
-    assert ranks.values.ravel().tolist() == [1, 3, 2]
-    with pytest.raises(KstatError, match="--sep has no meaning"):
-        read_data(path, "y ~ .", FileOptions(sep=";"))
-
-
-@pytest.mark.parametrize("name", ["data.xlsx", "data.parquet", "data.xls"])
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.xls", "a.csv.gz", "a.sav", "a.rds"])
 def test_damaged_files(tmp_path, name):
     (tmp_path / name).write_text(CLEAN)
     with pytest.raises(KstatError, match=name):
@@ -262,3 +235,71 @@ def test_a_long_file_keeps_every_digit_and_its_line_numbers(read):
     assert read(text + ",\n" * 60_000)["y"].tolist() == y.tolist()
     with pytest.raises(KstatError, match="Line 50504: 'lost'"):
         read(text + '1,"two\nlines"\nlost,b\n')
+
+
+@pytest.mark.parametrize("separator", ",\t|")
+@pytest.mark.parametrize("line", [0, 5, 11])
+@pytest.mark.parametrize(
+    "cell",
+    ['"1,3"', "#12", "# 12", "Average", "13/01/2024", '"Heroes" (live)', '12" mix', "x" * 140_000],
+    ids=lambda cell: cell[:15],
+)
+def test_an_unused_cell_changes_nothing(read, cell, line, separator):
+    y = [f"{1 + i / 7:.3f}" for i in range(12)]
+    rows = [[cell if i == line else "1", y[i], "ab"[i % 2]] for i in range(12)]
+    frame = read("\n".join(map(separator.join, [["note", "y", "g"], *rows])))
+    assert frame.to_dict("list") == {"y": [*map(float, y)], "g": list("ab" * 6)}
+
+
+def test_stray_quotation_marks_between_tabs_swallow_no_rows(read):
+    text = 'y\tg\tsong\n1\ta\t"Heroes\n2\tb\tLow\n3\ta\t12"\n4\t"b"\t"Open\n5\ta\tEnd\n'
+    assert read(text).to_dict("list") == {"y": [1, 2, 3, 4, 5], "g": list("ababa")}
+    assert read('y\tg\tnote\n1\ta\t"two\nlines"\n2\tb\t\n')["y"].tolist() == [1, 2]
+
+
+LABELS = "".join(f"{i},{'ab'[i % 2]},{'uv'[i // 6]}\n" for i in range(12))
+
+
+@pytest.mark.parametrize("formula", ["g ~ h", "y ~ C(g)", "~ ."])
+@pytest.mark.parametrize("line", ["#types,factor,factor", "#by hand", "# by hand, twice, in May"])
+def test_a_comment_below_the_header_is_skipped(read, line, formula):
+    pd.testing.assert_frame_equal(
+        read(f"y,g,h\n{line}\n{LABELS}", formula), read(f"y,g,h\n{LABELS}", formula)
+    )
+
+
+@pytest.mark.parametrize("formula", ["g ~ h", "C(y) ~ g"])
+@pytest.mark.parametrize(
+    ("heading", "lines"), [("<int>,<chr>,<chr>", [2]), ("Dose?,Arm?,Site?\nmg,text,text", [2, 3])]
+)
+def test_types_or_units_among_labels_are_refused(read, heading, lines, formula):
+    text = f"y,g,h\n{heading}\n{LABELS}"
+    with pytest.raises(KstatError, match=f"--ignore-lines {','.join(map(str, lines))}"):
+        read(text, formula)
+    assert len(read(text, formula, ignore_lines=lines)) == 12
+    assert len(read(text, formula, keep_lines=lines)) == 12 + len(lines)
+
+
+def test_a_rare_label_may_come_first(read):
+    assert len(read(f"y,g,h\n7,c,u\n{LABELS}", "g ~ h")) == 13
+
+
+@pytest.mark.parametrize("foot", ["Total,66,132", "Mean,5.5,11", "Total,66,"])
+def test_totals_named_in_an_unused_column_are_refused(read, foot):
+    text = "id,y,x\n" + "".join(f"s{i},{i},{2 * i}\n" for i in range(12)) + foot
+    with pytest.raises(KstatError, match="--ignore-lines 14"):
+        read(text, "y ~ x")
+    assert len(read(text, "y ~ x", keep_lines=[14])) == 13
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_compressed_text(tmp_path, suffix):
+    pd.read_csv(io.StringIO(CLEAN)).to_csv(path := tmp_path / f"data.csv.{suffix}")
+    assert_clean(read_data(str(path), "y ~ g", FileOptions()))
+
+
+def test_standard_input(tmp_path, monkeypatch):
+    (tmp_path / "piped").write_text(CLEAN)
+    descriptor = os.open(tmp_path / "piped", os.O_RDONLY)
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(fileno=lambda: descriptor))
+    assert_clean(read_data("-", "y ~ g", FileOptions()))

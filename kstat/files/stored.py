@@ -1,0 +1,105 @@
+"""Formats that store each column's type: Parquet, Feather, and those of Stata, SPSS, SAS and R."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kstat.errors import KstatError
+from kstat.files.cells import read_cells
+from kstat.files.options import FileOptions
+from kstat.files.wanted import Wanted
+
+
+def _read_arrow(form: str, path: Path, wanted: Wanted) -> pd.DataFrame:
+    import pyarrow as pa
+    from pyarrow.dataset import dataset, get_partition_keys
+
+    files = dataset(path, format=form, partitioning="hive")
+    names = [name for name in files.schema.names if not name.startswith("__index_level_")]
+    # With a null among them, whole numbers would become floats and lose digits.
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    table = files.to_table(wanted.among(names))
+    frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, types_mapper=exact.get)
+    # Folders such as dose=0.5 hold their values as text.
+    keys = [get_partition_keys(part.partition_expression) for part in files.get_fragments()]
+    for key in set().union(*keys) & set(frame.columns):
+        if pa.types.is_string(table.schema.field(key).type):
+            cells = frame[key].astype("string").fillna("")
+            frame[key] = read_cells(cells, FileOptions(sep=","), {"."}, as_labels=True)
+    return frame
+
+
+def _read_labelled(reader: str, path: Path, wanted: Wanted) -> pd.DataFrame:
+    """A column whose values all have labels becomes a factor; any other keeps its numbers."""
+    import pyreadstat
+
+    read = partial(getattr(pyreadstat, reader), str(path))
+    names = read(metadataonly=True)[1].column_names
+    values, about = read(usecols=(used := wanted.among(names)))
+    frame = pd.DataFrame(values)
+    # pyreadstat gives a duration as a time of day, which starts again after 24 hours.
+    if clocks := [name for name in used if pd.api.types.infer_dtype(frame[name]) == "time"]:
+        raw = read(usecols=clocks, disable_datetime_conversion=True)[0]
+        frame[clocks] = raw[clocks].apply(pd.to_timedelta, unit="ms" if "dta" in reader else "s")
+    for name, labels in about.variable_value_labels.items():
+        if name in frame and frame[name].dropna().isin(list(labels)).all():
+            codes = sorted(frame[name].dropna().unique())
+            levels = list(dict.fromkeys(labels[code] for code in codes))
+            is_ordinal = about.variable_measure.get(name) == "ordinal"
+            frame[name] = pd.Categorical(frame[name].map(labels), levels, ordered=is_ordinal)
+    return frame
+
+
+def _read_rds(path: Path, wanted: Wanted) -> pd.DataFrame:
+    import rdata
+
+    classes = dict(rdata.conversion.DEFAULT_CLASS_MAP)
+    whole_frame = classes["data.frame"]
+
+    def used_columns(columns: Any, attributes: Any) -> Any:
+        names = wanted.among([str(name) for name in columns])
+        # scale() leaves a matrix of one column.
+        flat = {name: np.ravel(columns[name]) for name in names if _is_column(columns[name])}
+        return whole_frame({name: columns[name] for name in names} | flat, attributes)
+
+    frame = rdata.read_rds(
+        path, constructor_dict={**classes, **_R_TYPES, "data.frame": used_columns}
+    )
+    if not isinstance(frame, pd.DataFrame):
+        raise KstatError(f"{path} holds no data frame. Save as.data.frame() of it.")
+    return frame.reset_index(drop=True)
+
+
+def _is_column(values: Any) -> bool:
+    return getattr(values, "shape", ())[1:] == (1,)
+
+
+def _span(values: Any, unit: str) -> pd.TimedeltaIndex:
+    numbers: Any = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
+    return pd.TimedeltaIndex(pd.to_timedelta(numbers * _SECONDS[unit], unit="s"))
+
+
+_SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+# The classes that rdata would leave as bare numbers. The lowest integer64 means NA.
+_R_TYPES: dict[str | bytes, Callable[[Any, Any], Any]] = {
+    "Date": lambda days, _: (pd.Timestamp(0, unit="s") + _span(days, "days")).array,
+    "POSIXct": lambda seconds, _: (pd.Timestamp(0, unit="s") + _span(seconds, "secs")).array,
+    "difftime": lambda values, attributes: _span(values, attributes["units"][0]).array,
+    "integer64": lambda bits, _: pd.arrays.IntegerArray(
+        bits.view("i8"), bits.view("i8") == -(2**63)
+    ),
+}
+# For each suffix, the library that it needs and its reader.
+READERS: dict[str, tuple[str, Callable[[Path, Wanted], pd.DataFrame]]] = {
+    **dict.fromkeys([".parquet", ".pq"], ("pyarrow", partial(_read_arrow, "parquet"))),
+    **dict.fromkeys([".feather", ".arrow"], ("pyarrow", partial(_read_arrow, "feather"))),
+    **dict.fromkeys([".sav", ".zsav"], ("pyreadstat", partial(_read_labelled, "read_sav"))),
+    ".dta": ("pyreadstat", partial(_read_labelled, "read_dta")),
+    ".sas7bdat": ("pyreadstat", partial(_read_labelled, "read_sas7bdat")),
+    ".xpt": ("pyreadstat", partial(_read_labelled, "read_xport")),
+    ".rds": ("rdata", _read_rds),
+}

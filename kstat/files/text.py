@@ -1,0 +1,110 @@
+"""Delimited text becomes numbered rows of cells."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from kstat.errors import KstatError
+from kstat.files.options import FileOptions
+from kstat.files.rows import HEAD_ROWS, Row, names_found
+
+STANDARD_INPUT = "-"
+MAX_CHARACTERS = 2**31 - 1
+DECOMPRESSORS: dict[str, Callable[..., IO[str]]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_HEAD_CHARACTERS = 4_000_000
+
+
+def read_text(source: str, encoding: str | None) -> str:
+    """The text of a file, which may be compressed, or of standard input."""
+    opener = DECOMPRESSORS.get(Path(source).suffix.lower(), open)
+    text = io.StringIO()
+    try:
+        file = sys.stdin.fileno() if source == STANDARD_INPUT else source
+        with opener(file, "rt", encoding=encoding or "utf-8-sig") as stream:
+            while text.write(stream.read(2**24)):
+                if text.tell() > MAX_CHARACTERS:
+                    raise KstatError(f"{source} has over 2 GiB of text. Save it as Parquet.")
+    except UnicodeError:
+        raise KstatError(
+            f"{source} is not {encoding or 'UTF-8'} text. Name its encoding: Excel on Windows "
+            "writes --encoding cp1252, and its Unicode Text --encoding utf-16."
+        ) from None
+    except LookupError:
+        raise KstatError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
+    return text.getvalue()
+
+
+def text_rows(text: str, wanted: list[str], options: FileOptions) -> tuple[Iterator[Row], str]:
+    """The rows of delimited text, and the separator between their cells."""
+    csv.field_size_limit(MAX_CHARACTERS)  # It holds for the process: here, the command line.
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.sep or "", options.sep)
+    lines = io.StringIO(text).readlines()
+    if separator is None:
+        separator = max("\t;,| ", key=lambda candidate: _fit(lines, candidate, wanted))
+    elif len(separator) != 1 or separator in '"\r\n':
+        raise KstatError(f"--sep must be one character, 'tab' or 'space', not {separator!r}.")
+    return _split(lines, separator), separator
+
+
+def _split(lines: list[str], separator: str) -> Iterator[Row]:
+    """By the rules of CSV, but a line that breaks them is split by itself."""
+    done = 0
+    while done < len(lines):
+        start, rest = done, map(lines.__getitem__, range(done, len(lines)))
+        rest = map(str.strip, rest) if separator == " " else rest
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        with suppress(csv.Error):
+            for cells in reader:
+                end = start + reader.line_num
+                if end > done + 1 and separator == "\t" and _are_rows(lines[done:end], cells):
+                    break
+                yield done + 1, cells
+                done = end
+        if done < len(lines):
+            done += 1
+            yield done, _split_loosely(lines[done - 1], done, separator)
+
+
+def _are_rows(lines: list[str], cells: list[str]) -> bool:
+    """Whether two stray quotation marks have made one cell of whole rows of tabbed text."""
+    return lines[0].count("\t") == lines[-1].count("\t") and any("\t" in cell for cell in cells)
+
+
+def _split_loosely(line: str, number: int, separator: str) -> list[str]:
+    if separator == "\t":  # Many programs write tabs without ever quoting.
+        return [re.sub('^"([^"]*)"$', r"\1", cell) for cell in line.rstrip("\n").split("\t")]
+    if line.count('"') % 2:
+        raise KstatError(f"Line {number} opens a quotation mark that is never closed.")
+    return next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True))
+
+
+def _fit(lines: list[str], separator: str, wanted: list[str]) -> tuple[int, bool, int]:
+    """How well a separator brings out the wanted names and rows of one width."""
+    rows: list[list[str]] = []
+    size = 0
+    with suppress(KstatError):
+        for number, cells in islice(_split(lines, separator), HEAD_ROWS):
+            rows.append(cells)
+            if (size := size + len(lines[number - 1])) > _HEAD_CHARACTERS:
+                break
+    found = max((names_found(cells, wanted) for cells in rows), default=0)
+    widths = Counter(map(len, filter(None, rows)))
+    count, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
+    # Spaces also occur inside names and labels, so they win only by revealing names, or where
+    # no name is asked for and nothing else splits the rows.
+    splits = width > 1 and separator != " "
+    return found, splits, count if splits or (width > 1 and not wanted) else 0

@@ -145,3 +145,25 @@ def test_a_cluster_survives_the_loss_of_a_worker(frame, tmp_path):
         found = kstat.hsic_test("y ~ x", data)
     assert len(log.read_text()) > 5
     assert_same(found, kstat.hsic_test("y ~ x", frame, null="spectral"))
+
+
+def test_ordered_categories_mean_the_same_in_every_partition(frame):
+    kids = pd.cut(frame.x, [-9, -0.5, 0.5, 9], labels=["0", "1", "2+"])
+    rows = frame.assign(kids=kids)
+    found, expected = (
+        kstat.hsic_test("y ~ as.numeric(kids)", data, null="spectral")
+        for data in (awkwardly_split(rows), rows)
+    )
+    assert_same(found, expected)
+    halves = rows[:9000], rows[9000:].assign(kids=kids.cat.reorder_categories(["2+", "1", "0"]))
+    mixed = dd.from_delayed(list(map(dask.delayed, halves)), meta=rows[:0], verify_meta=False)
+    with pytest.raises(KstatError, match="'kids' has other ordered categories"):
+        kstat.hsic_test("y ~ kids", mixed)
+
+
+def test_a_lost_group_is_named_and_a_table_of_counts_refused(frame):
+    rows = awkwardly_split(frame.assign(y=frame.y.where(frame.g != "a")))
+    assert "g has no complete row of 'a'" in " ".join(kstat.mmd_test("y ~ g", rows, rng=1).notes)
+    cells = pd.DataFrame({"a": list("ppqq"), "b": list("rsrs"), "n": [40, 9, 12, 33]})
+    with pytest.raises(KstatError, match="counts"):
+        kstat.hsic_test("a ~ b", dd.from_pandas(cells, npartitions=2))

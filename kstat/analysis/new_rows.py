@@ -47,6 +47,8 @@ def _named(data: Any, columns: list[str]) -> Any:
         if isinstance(data, pd.Series):
             return data.to_frame(columns[0])
         return {columns[0]: [data] if np.isscalar(data) else data}
+    if isinstance(data, pd.Series) and set(columns) <= set(map(str, data.index)):
+        return data.to_frame().T.infer_objects()
     table = pd.DataFrame(np.atleast_2d(np.asarray(data, dtype=getattr(data, "dtype", object))))
     if table.shape[1] != len(columns):
         raise KstatError(

@@ -1,6 +1,7 @@
 """Any column becomes numbers, times or labels, with a mask of what is missing."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from kstat.errors import KstatError
 from kstat.formula.messages import first_few
 from kstat.formula.terms import tidy_text
 
+ISO_DATE = re.compile(
+    r"\d{4}-\d\d(?:-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?P<offset>Z|[-+]\d\d(?::?\d\d)?)?)?)?"
+)
+_ISO_TIME = re.compile(r"\d\d:[0-5]\d:[0-5]\d(?:\.\d+)?")
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -19,6 +25,9 @@ class Column:
 
     ``values`` holds numbers, booleans, dates or durations, or else codes into ``levels``.
     ``declared`` says that the caller made it a category, so its labels are meant as labels.
+    Dates with a ``zone`` are held in UTC; it is "" if they came with several. ``index`` and
+    ``headings`` label the rows and columns of an entry of a dict.
+    Dates that were read from text keep it as ``text``.
     """
 
     name: str
@@ -28,6 +37,15 @@ class Column:
     ordered: bool = False
     declared: bool = False
     notes: tuple[str, ...] = ()
+    zone: Any = None
+    index: pd.Index | None = None
+    headings: tuple[str, ...] = ()
+    text: "Column | None" = None
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it is one column of plain numbers."""
+        return self.levels is None and self.values.ndim == 1 and self.values.dtype.kind in "iuf"
 
     @property
     def is_empty(self) -> bool:
@@ -49,12 +67,12 @@ def read_column(name: str, values: Any) -> Column:
 
 
 def _as_array(name: str, values: Any) -> NDArray[Any]:
-    if isinstance(values, pd.DataFrame):
-        values = values.to_numpy()
     try:
         array = np.asarray(values)
-        if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
-            array = np.asarray(values, dtype=object)  # NumPy would spell a NaN as "nan".
+        if array.dtype.kind in "Uf" and isinstance(values, list | tuple):
+            # NumPy would spell a NaN as "nan", and round long integers to hold one.
+            is_exact = array.dtype.kind == "f" and not (np.abs(array) >= 2**53).any()
+            array = array if is_exact else np.asarray(values, dtype=object)
     except ValueError:
         raise KstatError(f"The rows of {name!r} differ in length.") from None
     if array.ndim == 0 or 0 in array.shape[1:]:
@@ -62,7 +80,7 @@ def _as_array(name: str, values: Any) -> NDArray[Any]:
             f"{name!r} must be a dense array with one entry a row; got {type(values).__name__} "
             f"of shape {array.shape}."
         )
-    return array
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
 def _from_numbers(name: str, array: NDArray[Any], mask: Booleans | None = None) -> Column:
@@ -87,15 +105,15 @@ def _from_numbers(name: str, array: NDArray[Any], mask: Booleans | None = None) 
 
 def _from_extension(name: str, values: Any) -> Column:
     dtype = values.dtype
-    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
-        return read_column(name, values.__arrow_array__().to_pandas())
     if isinstance(values, pd.Categorical):
         labels = [name_level(level) for level in values.categories]
-        return from_labels(name, values.codes, labels, ordered=bool(dtype.ordered), declared=True)
+        return from_labels(
+            name, values.codes, labels, ordered=bool(dtype.ordered), declared=True, keeps_order=True
+        )
     if isinstance(dtype, pd.PeriodDtype):
         return read_column(name, values.to_timestamp())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return _from_numbers(name, values.tz_convert(None).to_numpy())
+        return replace(_from_numbers(name, values.tz_convert(None).to_numpy()), zone=dtype.tz)
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         filled = values.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _from_numbers(name, filled, np.asarray(values.isna()))
@@ -116,7 +134,10 @@ def _from_objects(name: str, objects: NDArray[Any]) -> Column:
         return _from_numbers(name, filled, absent)
     try:
         if kind in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
-            return _from_numbers(name, np.where(absent, np.nan, objects).astype(np.float64))
+            floats = np.where(absent, np.nan, objects).astype(np.float64)
+            if kind == "integer" and len(set(present)) > len(np.unique(floats[~absent])):
+                raise OverflowError("they need more than 64 bits")
+            return _from_numbers(name, floats)
         if objects.ndim > 1:
             raise TypeError("a variable of several columns must hold numbers")
         return _from_other_objects(name, objects, absent, kind)
@@ -132,7 +153,11 @@ def _from_objects(name: str, objects: NDArray[Any]) -> Column:
 def _from_other_objects(name: str, objects: NDArray[Any], absent: Booleans, kind: str) -> Column:
     first = objects[absent.argmin()]
     if kind in ("date", "datetime", "datetime64"):
-        return read_column(name, pd.to_datetime(objects, utc=True))
+        zones = {str(z): z for z in {getattr(day, "tzinfo", None) for day in objects[~absent]}}
+        if len(zones) > 1 and "None" in zones:
+            raise TypeError("only some have a time zone")
+        zone = zones.popitem()[1] if len(zones) == 1 else ""
+        return replace(read_column(name, pd.to_datetime(objects, utc=True)), zone=zone)
     if kind in ("timedelta", "timedelta64"):
         return read_column(name, pd.to_timedelta(objects))
     if kind == "time":
@@ -151,7 +176,13 @@ def _from_other_objects(name: str, objects: NDArray[Any], absent: Booleans, kind
 
 
 def from_labels(
-    name: str, codes: Integers, labels: list[str], *, ordered: bool = False, declared: bool = False
+    name: str,
+    codes: Integers,
+    labels: list[str],
+    *,
+    ordered: bool = False,
+    declared: bool = False,
+    keeps_order: bool = False,
 ) -> Column:
     """Merge labels that differ only by padding, and count a blank one as missing."""
     tidy = [tidy_text(label) for label in labels]
@@ -160,18 +191,36 @@ def from_labels(
     if len(distinct) < len(tidy) - tidy.count(""):
         padded = [label for label, clean in zip(labels, tidy, strict=True) if clean != label]
         notes = (f"Labels of {name} that look alike were merged: {first_few(padded or distinct)}.",)
-    levels = distinct if declared else sorted(distinct, key=collation)
+    levels = distinct if ordered or keeps_order else sorted(distinct, key=collation)
     if levels != tidy:
         position = {level: code for code, level in enumerate(levels)}
         codes = np.array([*(position.get(label, -1) for label in tidy), -1])[codes]
     missing = codes < 0
-    return Column(
+    column = Column(
         name, codes, missing if missing.any() else None, tuple(levels), ordered, declared, notes
     )
+    return column if declared or not levels else _as_times(column, levels)
+
+
+def _as_times(text: Column, levels: list[str]) -> Column:
+    """Text that is all in ISO 8601 is the dates or the times of day that it spells."""
+    times: Any
+    if all(map(_ISO_TIME.fullmatch, levels)):
+        times, zone = pd.to_timedelta(levels), None
+    elif all(map(ISO_DATE.fullmatch, levels)):
+        offsets = {match["offset"] for match in map(ISO_DATE.fullmatch, levels) if match}
+        times = pd.to_datetime(levels, format="ISO8601", errors="coerce", utc=True).tz_convert(None)
+        if times.hasnans or (len(offsets) > 1 and None in offsets):
+            return text
+        zone = pd.Timestamp(levels[0]).tz if len(offsets) == 1 else ""
+    else:
+        return text
+    values = times.take(text.values, fill_value=pd.NaT).to_numpy()
+    return Column(text.name, values, text.missing, zone=zone, text=text)
 
 
 def collation(label: str) -> tuple[str, str]:
-    """Alphabetical as in R, where "b" comes between "A" and "C"."""
+    """By code point but for case, so that "b" comes between "A" and "C"."""
     return label.casefold(), label.swapcase()
 
 

@@ -19,6 +19,7 @@ class Recipe:
 
     term: Term
     learnt: dict[object, Any] = field(default_factory=dict)
+    headings: dict[frozenset[str], tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,12 @@ from kstat.codes import midranks
 from kstat.errors import KstatError
 from kstat.formula.design import Recipe, Variable, drop_unused
 from kstat.formula.frame import Frame
-from kstat.formula.functions import FUNCTIONS, Value, is_labels, numbers
+from kstat.formula.functions import FUNCTIONS, Value, difference, is_labels, numbers
 from kstat.formula.groups import factorize
 from kstat.formula.labels import check_labels
 from kstat.formula.messages import first_few
 from kstat.formula.terms import Constant, Expression, Name, Term
+from kstat.formula.units import with_dates
 
 # How a term is used: by its own type, only for its ranks, as groups, or as labels of any spelling.
 Role = Literal["typed", "ranks", "groups", "labels"]
@@ -39,8 +40,10 @@ def evaluate(recipe: Recipe, frame: Frame, rows: Rows, role: Role = "typed") -> 
         return _matrix(recipe, frame, rows)
     if term.marker == "text":
         return _documents(recipe, frame, rows)
-    if isinstance(term.expression, Name) and frame[term.columns[0]].levels is not None:
-        column = frame[term.columns[0]]
+    column, as_labels = frame[term.columns[0]], bool(term.marker) or role in ("groups", "labels")
+    column = column.text if as_labels and column.text else column
+    _require_same_headings(recipe, frame)
+    if isinstance(term.expression, Name) and column.levels is not None:
         codes, levels = drop_unused(column.values[rows], column.levels or ())
         if not (column.declared or term.marker or role == "labels"):
             check_labels(column.name, codes, levels, as_groups=role == "groups")
@@ -51,8 +54,11 @@ def evaluate(recipe: Recipe, frame: Frame, rows: Rows, role: Role = "typed") -> 
         return _categories(recipe, codes, levels, role, ordered=bool(value.ordered))
     if value.dtype.kind == "f":
         _refuse(term, "undefined", np.isnan(value))
-    if term.marker or role in ("groups", "labels") or (value.dtype.kind == "b" and value.ndim == 1):
-        return _categories(recipe, *factorize(value), role, ordered=False)
+    if as_labels or (value.dtype.kind == "b" and value.ndim == 1):
+        codes, levels = factorize(value)
+        if column.zone and value.dtype.kind == "M":
+            levels = tuple(str(pd.Timestamp(at, tz="UTC").tz_convert(column.zone)) for at in levels)
+        return _categories(recipe, codes, levels, role, ordered=False)
     floats = _floats(recipe, value)
     if role == "ranks" and np.isinf(floats).any():
         return _with_stand_ins(recipe, floats)
@@ -60,13 +66,25 @@ def evaluate(recipe: Recipe, frame: Frame, rows: Rows, role: Role = "typed") -> 
     return Variable(term.name, "numeric", floats, recipe=recipe)
 
 
+def _require_same_headings(recipe: Recipe, frame: Frame) -> None:
+    """Frames are combined, with each other or as new data, column by column."""
+    for name in recipe.term.columns:
+        headings = frame[name].headings
+        if (
+            headings
+            and (known := recipe.headings.setdefault(frozenset(headings), headings)) != headings
+        ):
+            raise KstatError(f"The columns of {name!r} must come in the order {first_few(known)}.")
+
+
 def _value(recipe: Recipe, frame: Frame, rows: Rows) -> Value:
     term = recipe.term
     if isinstance(term.expression, Name):
         return frame[term.expression.name].values[rows]
     try:
+        expression = with_dates(term.expression, {name: frame[name] for name in term.columns})
         with np.errstate(all="ignore"):
-            value = _compute(term.expression, recipe, frame, rows)
+            value = _compute(expression, recipe, frame, rows)
     except ValueError as error:
         raise KstatError(f"Cannot compute {term.text}: {error}") from None
     if np.shape(value)[:1] != (len(frame[term.columns[0]].values[rows]),):
@@ -116,7 +134,7 @@ def _floats(recipe: Recipe, value: NDArray[Any]) -> Floats:
     elif (value.dtype.kind == "M") != (origin.dtype.kind == "M"):
         raise KstatError(f"{recipe.term.name} must have the type that it had in the first data.")
     else:
-        floats = _since(value, origin)
+        floats = difference(value, origin)
     return (floats.copy() if floats is value else floats).reshape(len(value), -1)
 
 
@@ -124,14 +142,6 @@ def _needs_origin(value: NDArray[Any]) -> bool:
     if value.dtype.kind in "iu" and value.dtype.itemsize == 8:
         return max(int(value.max()), -int(value.min())) > 2**53
     return value.dtype.kind == "M"
-
-
-def _since(value: NDArray[Any], origin: Any) -> Floats:
-    rounded = numbers(value) - numbers(origin)
-    # The exact difference would wrap round where it does not fit its type.
-    limit = 2.0**62 / (1e9 if value.dtype.kind == "M" else 1)
-    fits = np.abs(rounded).max() < limit and (value.dtype.kind != "u" or (value >= origin).all())
-    return numbers(value - origin) if fits else rounded
 
 
 def _refuse(term: Term, fault: Literal["undefined", "infinite"], cells: Booleans) -> None:
@@ -165,6 +175,7 @@ def _categories(
 
 def _documents(recipe: Recipe, frame: Frame, rows: Rows) -> Variable:
     column = frame[recipe.term.columns[0]]
+    column = column.text or column
     if column.levels is None:
         raise KstatError(
             f"{recipe.term.text} needs strings, but found {first_few(column.values[:2])}."
@@ -178,7 +189,8 @@ def _square(term: Term, frame: Frame) -> NDArray[Any]:
     if matrix.shape != (len(matrix),) * 2 or matrix.dtype.kind not in "biuf":
         raise KstatError(
             f"{term.text} needs a numeric matrix with a row and a column for each observation, "
-            f"but its shape is {matrix.shape}. Pass it in a dict, as in {{'K': K, 'y': y}}."
+            f"but its shape is {matrix.shape}. Pass it, or the output of pdist, in a dict, "
+            f"as in {{'K': K, 'y': y}}."
         )
     return matrix
 

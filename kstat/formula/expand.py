@@ -1,6 +1,7 @@
 """A parsed formula meets the columns' names: the dot is written out and the blocks are checked."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from kstat.errors import KstatError
@@ -9,7 +10,9 @@ from kstat.formula.messages import first_few
 from kstat.formula.parse import Formula, Side
 from kstat.formula.terms import Term, Terms
 
-_ROW_NUMBERS = re.compile(r"Unnamed: 0(\.\d+)*")
+# What pandas and R call a file's row names. Saved twice, pandas adds .1.
+ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*|rownames")
+_MOST_NOTES = 5
 
 
 class Expansion(NamedTuple):
@@ -21,28 +24,33 @@ class Expansion(NamedTuple):
     notes: tuple[str, ...]
 
 
-def expand(formula: Formula, frame: Frame, reserved: Terms) -> Expansion:
-    """Write out the dot as every column that neither the formula nor ``reserved`` names."""
+def expand(
+    formula: Formula, frame: Frame, reserved: Terms, why_unusable: Callable[[Term], str]
+) -> Expansion:
+    """Write out the dot as every usable column that neither the formula nor ``reserved`` names."""
     named = dict.fromkeys([*formula.columns, *(term.name for term in reserved)])
     for name in named:
         frame.require(name)
-    others = frame.names if formula.has_dot else []
-    others = [name for name in others if name not in named]
-    empty = dict.fromkeys(name for name in others if frame[name].is_empty)
-    # pandas calls a file's row numbers so, when they have no heading; saved twice, it adds .1.
-    unnamed = [name for name in others if _ROW_NUMBERS.fullmatch(name) and name not in empty]
-    rest = [Term.of_column(name) for name in others if name not in empty and name not in unnamed]
+    rest: list[Term] = []
+    left_out: dict[str, list[str]] = {}
+    for name in frame.names if formula.has_dot else []:
+        if name not in named:
+            term = Term.of_column(name)
+            if why := "the names of rows." if ROW_NAMES.fullmatch(name) else why_unusable(term):
+                left_out.setdefault(why, []).append(name)
+            else:
+                rest.append(term)
+    notes = [f"Left out {first_few(names, 10)}: {why}" for why, names in left_out.items()]
+    if len(notes) > _MOST_NOTES:
+        more = [name for names in list(left_out.values())[_MOST_NOTES:] for name in names]
+        notes[_MOST_NOTES:] = [f"Also left out as unusable: {first_few(more, 50)}."]
+    if formula.has_dot and not rest:
+        raise KstatError(" ".join(["The dot stands for no column that can be used.", *notes[-1:]]))
     left, right, given = (
         _items(side, rest) for side in (formula.left, formula.right, formula.given)
     )
     blocks = (_joined(left), _joined(right)) if left else tuple(_joined((item,)) for item in right)
-    reasons = {"no values": list(empty), "no heading": unnamed}
-    notes = tuple(
-        f"Left out for having {lack}: {first_few(names, 10)}."
-        for lack, names in reasons.items()
-        if names
-    )
-    expansion = Expansion(blocks, _joined(given), frozenset(term.text for term in rest), notes)
+    expansion = Expansion(blocks, _joined(given), frozenset(t.text for t in rest), tuple(notes))
     _require_disjoint((*blocks, expansion.given))
     return expansion
 
@@ -52,8 +60,6 @@ def _items(side: Side, rest: list[Term]) -> tuple[Terms, ...]:
     items: list[Terms] = []
     for item in side.items:
         items += [item] if item else [(term,) for term in rest]
-    if side.items and not items:
-        raise KstatError("The dot stands for no column: all are named, removed or empty.")
     return tuple(items)
 
 

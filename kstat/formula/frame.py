@@ -1,32 +1,37 @@
-"""One view of pandas, polars and pyarrow frames and of dicts of arrays."""
+"""One view of any frame or dict of arrays."""
 
 import re
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kstat.errors import KstatError
-from kstat.formula.columns import Column, collation, from_labels, read_column
+from kstat.formula.alignment import as_square, require_same_order
+from kstat.formula.columns import Column
+from kstat.formula.libraries import as_table, read_any
 from kstat.formula.messages import first_few, shorten
 from kstat.formula.strays import SUMMARY, code_notes
 from kstat.formula.terms import quote, tidy_text
-from kstat.runtime.partitions import is_dask
 
 
 class Frame:
-    """The caller's data, each column typed on first use."""
+    """The caller's data, each column typed on first use.
 
-    def __init__(self, data: Any) -> None:
-        self._native = isinstance(data, pd.DataFrame | Mapping)
-        self._data = data if self._native else _through_narwhals(data)
+    ``matrices`` gives the marker of each column that is one between rows.
+    """
+
+    def __init__(self, data: Any, matrices: dict[str, str] | None = None) -> None:
+        self._data = as_table(data)
+        self._matrices = matrices or {}
         self._keys: dict[str, list[Any]] = {}
-        for key in data if self._native else self._data.columns:
+        for key in self._data:
             self._keys.setdefault(tidy_text(key), []).append(key)
+        self._typed: dict[str, Column] = {}
         self._columns: dict[str, Column] = {}
+        self._indexes: dict[str, pd.Index] = {}
 
     @property
     def names(self) -> list[str]:
@@ -43,26 +48,54 @@ class Frame:
             raise KstatError(f"The data has no column {shorten(name)!r}. {self._advice(name)}")
 
     def __getitem__(self, name: str) -> Column:
+        """A column whose rows are those of the columns taken before it."""
         if name not in self._columns:
-            self._columns[name] = self._read(name)
+            column = self.alone(name)
+            first = next(iter(self._columns.values()), column)
+            if len(column.values) != len(first.values):
+                raise KstatError(
+                    f"{name!r} has {len(column.values):,} rows but {first.name!r} has "
+                    f"{len(first.values):,}. Give each variable one entry a row; samples to "
+                    "compare go in one column, with their group labels in another, and the "
+                    "output of pdist in dist()."
+                )
+            if column.index is not None:
+                require_same_order(name, column.index, self._indexes)
+            self._columns[name] = column
         return self._columns[name]
 
-    def _read(self, name: str) -> Column:
-        self.require(name)
-        key, *others = self._keys[name]
-        if others:
-            raise KstatError(f"{len(others) + 1} columns are named {name!r}; rename all but one.")
-        values = self._data[key]
-        column = (read_column if self._native else _read_series)(name, values)
-        first = next(iter(self._columns.values()), column)
-        if len(column.values) != len(first.values):
-            raise KstatError(
-                f"{name!r} has {len(column.values):,} rows but {first.name!r} has "
-                f"{len(first.values):,}. Give each variable one entry a row; samples to "
-                "compare go in one column, with their group labels in another."
+    def alone(self, name: str) -> Column:
+        """A column, whether or not it fits the others."""
+        if name not in self._typed:
+            self.require(name)
+            key, *others = self._keys[name]
+            if others:
+                raise KstatError(
+                    f"{len(others) + 1} columns are named {name!r}; rename all but one."
+                )
+            values, notes = self._data[key], []
+            if name in self._matrices:
+                given, values = values, as_square(name, values, self._matrices[name])
+                if getattr(given, "ndim", 0) == 1 and values.ndim == 2:
+                    notes.append(f"{name} was read as the distances among {len(values):,} rows.")
+            is_loose = not isinstance(self._data, pd.DataFrame)
+            index = (
+                values.index if is_loose and isinstance(values, pd.Series | pd.DataFrame) else None
             )
-        notes = code_notes(column)
-        return replace(column, notes=(*column.notes, *notes)) if notes else column
+            column = read_any(name, values)
+            if (notes := [*notes, *code_notes(column)]) or index is not None:
+                column = replace(column, notes=(*column.notes, *notes), index=index)
+            self._typed[name] = column
+        return self._typed[name]
+
+    def single_columns(self) -> dict[str, Column]:
+        """All that can be read as one value for each row."""
+        found = {}
+        for name in self._keys:
+            with suppress(KstatError):
+                if self.alone(name).values.shape == (self.n_rows,):
+                    found[name] = self.alone(name)
+        return found
 
     def summary_label(self, row: int) -> str | None:
         """A word such as "Total" in any cell of this row of a pandas frame, or in its index."""
@@ -95,48 +128,3 @@ class Frame:
         if near:
             return f"Did you mean {' or '.join(quote(folded[key]) for key in near)}?"
         return f"Its columns are {first_few(self.names, 12)}." if self._keys else "It is empty."
-
-
-def _through_narwhals(data: Any) -> Any:
-    import narwhals as nw
-
-    if is_dask(data):
-        raise KstatError(
-            "This function cannot take a Dask DataFrame; pass data.compute(). Only kernel_test, "
-            "mmd_test, energy_test, hsic_test, dcov_test and hsnic_test run on partitions."
-        )
-    try:
-        return nw.from_native(data, eager_only=True)
-    except (TypeError, ValueError) as error:
-        if hasattr(type(data), "columns"):
-            advice = "Collect a lazy frame first, and give each column its own name."
-        elif isinstance(data, str):
-            advice = "Read the file first, as with pandas.read_csv()."
-        else:
-            advice = "Name arrays in a dict, as in {'x': x, 'y': y}."
-        raise KstatError(
-            "data must be a pandas, polars or pyarrow frame, or a dict of arrays; "
-            f"got {type(data).__name__}. {advice}"
-        ) from error
-
-
-def _read_series(name: str, series: Any) -> Column:
-    import narwhals as nw
-
-    if series.implementation.is_pyarrow():
-        return read_column(name, pd.arrays.ArrowExtensionArray(series.to_native()))
-    if series.dtype in (nw.String, nw.Categorical, nw.Enum) and series.null_count() < len(series):
-        ordered = series.dtype == nw.Enum
-        text = series.cast(nw.String)
-        labels = list(series.dtype.categories) if ordered else text.drop_nulls().unique().to_list()
-        declared = series.dtype != nw.String
-        if declared and not ordered:
-            labels.sort(key=collation)
-        codes = text.replace_strict(labels, [*range(len(labels))], return_dtype=nw.Int32)
-        return from_labels(
-            name, codes.fill_null(-1).to_numpy(), labels, ordered=ordered, declared=declared
-        )
-    if series.dtype.is_integer() and series.null_count():
-        filled = series.fill_null(0).to_numpy()
-        return read_column(name, np.ma.masked_array(filled, series.is_null().to_numpy()))
-    return read_column(name, series.to_numpy())

@@ -18,7 +18,7 @@ SECOND = np.timedelta64(1, "s")
 
 
 class Function(NamedTuple):
-    """A function of ``arity`` values and perhaps one named ``option``.
+    """A function of ``arity`` values (0 for any number) and perhaps one named ``option``.
 
     One that depends on the whole sample has ``learn``, whose result ``apply`` gets as a last
     argument; on new data it gets the same one again.
@@ -71,15 +71,27 @@ def _summary(function: Callable[..., Value]) -> Function:
     return Function(lambda _, learnt: learnt, learn=lambda x: function(numbers(x), axis=0))
 
 
-def _subtract(left: Value, right: Value) -> Value:
-    if is_date(left) and is_date(right):
-        return left - right
-    return numbers(left) - numbers(right)
+def _are_exact(left: Value, right: Value) -> bool:
+    """Whether both are dates or both integers, which floating point might round."""
+    kinds = {"" if is_labels(value) else np.asarray(value).dtype.kind for value in (left, right)}
+    return kinds in ({"M"}, {"i"}, {"u"})
+
+
+def difference(left: Value, right: Value) -> Floats:
+    """With every digit of dates and long integers, unless that would wrap round."""
+    rounded = numbers(left) - numbers(right)
+    if not _are_exact(left, right) or np.abs(rounded).max() > 2.0**62 / (
+        1e9 if is_date(left) else 1
+    ):
+        return rounded
+    if is_date(left):
+        return numbers(left - right)
+    return numbers(np.asarray(left).astype(np.int64) - np.asarray(right).astype(np.int64))
 
 
 def _compare(relation: Callable[[Value, Value], Value], left: Value, right: Value) -> Value:
-    if is_date(left) or is_date(right):
-        return relation(_date(left), _date(right))
+    if _are_exact(left, right):
+        return relation(left, right)
     if not (is_labels(left) or is_labels(right)):
         return relation(_defined(left), _defined(right))
     if not (is_labels(left) and is_labels(right)):
@@ -90,15 +102,6 @@ def _compare(relation: Callable[[Value, Value], Value], left: Value, right: Valu
         return relation(left, right)
     except TypeError:
         raise KstatError("only an ordered category can be above or below its levels.") from None
-
-
-def _date(value: Value) -> Value:
-    if is_date(value):
-        return value
-    try:
-        return np.datetime64(value if isinstance(value, str) else "invalid")
-    except ValueError:
-        raise KstatError('a date can be compared only with a date, such as "2024-01-31".') from None
 
 
 def _logical(function: np.ufunc, *values: Value) -> Value:
@@ -119,7 +122,8 @@ def _ifelse(condition: Value, yes: Value, no: Value) -> Value:
 def _as_numeric(value: Value) -> Floats:
     if not isinstance(value, pd.Categorical):
         return numbers(value)
-    levels = value.remove_unused_categories()
+    # An ordered category is read by all its levels, so that the rows at hand do not matter.
+    levels = value if value.ordered else value.remove_unused_categories()
     parsed = np.asarray(
         pd.to_numeric(levels.categories.to_numpy(), errors="coerce"), dtype=np.float64
     )
@@ -156,18 +160,32 @@ def _centre_and_spread(value: Value) -> tuple[Floats, Floats]:
 
 
 def _log(value: Floats, base: Floats | None = None) -> Floats:
-    return np.asarray(np.log(value) if base is None else np.log(value) / np.log(base))
+    """As in R, the powers of 2 and of 10 have whole logarithms in their own base."""
+    if base is None:
+        return np.log(value)
+    exact = [np.log2(value), np.log10(value)]
+    return np.select([base == 2, base == 10], exact, np.log(value) / np.log(base))
 
 
 def _round(value: Floats, digits: Floats | float = 0.0) -> Floats:
-    return np.asarray(np.round(value * 10.0**digits) / 10.0**digits)
+    """The nearer candidate as floating point has them, or else the even one (R's ?Round)."""
+    scale = 10.0 ** np.floor(digits + 0.5)
+    size = np.abs(value)
+    below = np.floor(size * scale)
+    down, up = below / scale, np.ceil(size * scale) / scale
+    goes_up = (up - size < size - down) | ((up - size == size - down) & (below % 2 == 1))
+    return np.where(size * scale < 1e15, np.copysign(np.where(goes_up, up, down), value), value)
+
+
+def _folded(function: np.ufunc) -> Function:
+    return Function(lambda *values: reduce(function, map(numbers, values)), 0)
 
 
 _ELEMENTWISE = (
     "abs sqrt cbrt square exp expm1 log2 log10 log1p sign floor ceil trunc "
     "sin cos tan asin acos atan arcsin arccos arctan sinh cosh tanh asinh arcsinh atanh arctanh"
 )
-_RELATIONS = {
+RELATIONS = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -184,18 +202,19 @@ FUNCTIONS: dict[str, Function] = {
     "logit": _on_numbers(lambda p: np.log(p / (1 - p))),
     "round": _on_numbers(_round, option="digits"),
     "days": _on_numbers(lambda seconds: seconds / 86_400),
+    "seconds": Function(numbers),
     "as.numeric": Function(_as_numeric),
-    **dict.fromkeys(("pmin", "minimum"), _on_numbers(np.minimum, 2)),
-    **dict.fromkeys(("pmax", "maximum"), _on_numbers(np.maximum, 2)),
+    **dict.fromkeys(("pmin", "minimum"), _folded(np.minimum)),
+    **dict.fromkeys(("pmax", "maximum"), _folded(np.maximum)),
     **dict.fromkeys(("ifelse", "where"), Function(_ifelse, 3)),
     **{name: _summary(getattr(np, name)) for name in ("mean", "median", "min", "max")},
     "sd": _summary(_sd),
     "rank": Function(_rank, learn=_sorted),
     "center": Function(lambda x, fit: numbers(x) - fit[0], learn=_centre_and_spread),
     "scale": Function(lambda x, fit: (numbers(x) - fit[0]) / fit[1], learn=_centre_and_spread),
-    "+": Function(lambda *values: reduce(np.add, map(numbers, values))),
+    "+": _folded(np.add),
     "%in%": Function(_is_in),
-    "-": Function(_subtract),
+    "-": Function(difference),
     "*": _on_numbers(np.multiply),
     "/": _on_numbers(np.divide),
     **dict.fromkeys(("^", "power"), _on_numbers(np.power, 2)),
@@ -204,5 +223,5 @@ FUNCTIONS: dict[str, Function] = {
     "&": Function(partial(_logical, np.logical_and)),
     "|": Function(partial(_logical, np.logical_or)),
     "!": Function(lambda value: _defined(value) == 0),
-    **{symbol: Function(partial(_compare, relation)) for symbol, relation in _RELATIONS.items()},
+    **{symbol: Function(partial(_compare, relation)) for symbol, relation in RELATIONS.items()},
 }

@@ -1,8 +1,9 @@
-"""Signs that a frame is not what its file meant: a row of totals, or columns out of step."""
+"""Signs that a frame is not what was meant: totals, shifted columns, a bare matrix."""
 
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kstat.arrays import Integers
@@ -10,6 +11,7 @@ from kstat.errors import KstatError
 from kstat.formula.frame import Frame
 from kstat.formula.messages import first_few
 from kstat.formula.strays import is_total
+from kstat.formula.terms import Name, Terms
 
 _FOOT_ROWS = 4
 
@@ -24,6 +26,27 @@ def total_notes(frame: Frame, columns: Collection[str], rows: Integers) -> tuple
                 raise KstatError(f"{found}, and is labelled {label!r}. It is no data: {remedy}")
             return (f"{found}. If it is a row of totals, {remedy}",)
     return ()
+
+
+def require_no_bare_matrix(frame: Frame, block: Terms) -> None:
+    """Refuse a symmetric matrix between rows, be it one variable or all the block's columns."""
+    columns = [frame[t.name] for t in block if isinstance(t.expression, Name) and not t.marker]
+    n = frame.n_rows if columns else 0
+    squares = {c.name: c.values for c in columns if c.values.shape == (n, n)}
+    if len(columns) == n > 3 and all(column.is_measured for column in columns):
+        squares["D"] = np.array([column.values for column in columns])
+    for name, matrix in squares.items():
+        if matrix.dtype.kind in "iuf" and np.allclose(matrix, matrix.T, atol=0, equal_nan=True):
+            marker = (
+                "gram"
+                if np.nanmax(matrix.diagonal(), initial=0) > 1e-6 * np.nanmax(matrix)
+                else "dist"
+            )
+            raise KstatError(
+                f"{first_few(c.name for c in columns) if name not in frame.names else repr(name)} "
+                "is a symmetric matrix with a row and a column for each observation. Pass it in a "
+                f"dict and write {marker}({name}), or I({name}) if its columns are variables."
+            )
 
 
 def shift_notes(data: Any) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
 """Formula text becomes sides of terms. Every assumption about formulaic is here.
 
-formulaic reads the structure (``~``, ``|``, ``+``, ``-``, ``.``) and Python's parser reads the
-calls. Neither sees a word of the user's: each is hidden behind a placeholder.
+formulaic reads the structure (``~``, ``|``, ``+``, ``-``, ``.``). It sees no word of the user's:
+each name and each call is hidden behind a placeholder.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ from itertools import accumulate, chain, islice
 from typing import Any
 
 from kstat.errors import KstatError
-from kstat.formula.calls import Word, read_call
+from kstat.formula.calls import SYMBOLS, Token, read_call
 from kstat.formula.messages import shorten
-from kstat.formula.terms import NAME_CHARACTER, RESERVED, Term, Terms, tidy_text
+from kstat.formula.terms import NAME_CHARACTER, Term, Terms, tidy_text
 
 MAX_CHARACTERS = 500_000
 MAX_TOKENS = 20_000
@@ -30,14 +31,9 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
-# R's operators in Python's spelling, chosen so that they keep R's precedence.
-_IN_CALLS = {
-    **{same: same for same in ("+", "-", "*", "/", "**", "//", "%", "(", ")", ",", "=")},
-    **{same: same for same in ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not", "in")},
-    **{"^": "**", "%%": "%", "%/%": "//", "%in%": "in", "!": "not"},
-    **{"&": "and", "&&": "and", "|": "or", "||": "or"},
-    **{"TRUE": "True", "FALSE": "False", "True": "True", "False": "False"},
-}
+_TRUTHS = {"TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
+# These are numbers in a call, unless a column has the name.
+CONSTANTS = {"pi": math.pi, "Inf": math.inf}
 _SHAPE = "Write y ~ x, y ~ x | z or ~ a + b"
 
 
@@ -73,8 +69,8 @@ class Formula:
         return list(dict.fromkeys((*used, *removed)))
 
 
-def parse(text: str) -> Formula:
-    """Parse a formula without running any of it."""
+def parse(text: str, constants: tuple[str, ...] = ()) -> Formula:
+    """Parse a formula without running any of it. ``constants`` are those of CONSTANTS in force."""
     if not isinstance(text, str):
         raise KstatError(
             f"The formula must be a string such as 'y ~ x', and comes before the data; "
@@ -85,16 +81,16 @@ def parse(text: str) -> Formula:
             f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. "
             "Use . for all other columns, or pass a 2-D array as one variable."
         )
-    return _parse(text)
+    return _parse(text, constants)
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str) -> Formula:
+def _parse(text: str, constants: tuple[str, ...]) -> Formula:
     from formulaic.errors import FormulaParsingError
     from formulaic.parser import DefaultFormulaParser
 
     try:
-        hidden, items = _hide(text.strip())
+        hidden, items = _hide(text.strip(), constants)
         try:
             root = DefaultFormulaParser(include_intercept=False).get_ast(hidden)
         except FormulaParsingError:
@@ -112,7 +108,7 @@ def _parse(text: str) -> Formula:
         raise KstatError(f"Cannot read the formula {shorten(text, 100)!r}: {error}") from None
 
 
-def _hide(text: str) -> tuple[str, dict[str, Terms]]:
+def _hide(text: str, constants: tuple[str, ...]) -> tuple[str, dict[str, Terms]]:
     """Read each name and each whole call, and leave a placeholder in its place."""
     tokens = list(islice(_TOKEN.finditer(text), MAX_TOKENS + 1))
     if len(tokens) > MAX_TOKENS:
@@ -125,35 +121,53 @@ def _hide(text: str) -> tuple[str, dict[str, Terms]]:
     stream = iter(tokens)
     for token in stream:
         if token["symbol"] or token[0].strip() == ".":
-            pieces.append(_symbol(token[0].strip(), in_call=False))
+            pieces.append(_structural(token[0].strip()))
             continue
         pieces.append(f"t{len(items)}")
         if token["opens"]:
-            items[pieces[-1]] = read_call(*_hide_call(token, stream))
+            items[pieces[-1]] = read_call(list(_call_tokens(token, stream, constants)))
         else:
-            items[pieces[-1]] = (Term.of_column(_word(token, in_call=False).text),)
+            items[pieces[-1]] = (Term.of_column(_name(token)),)
     return " ".join(pieces), items
 
 
-def _hide_call(
-    first: re.Match[str], stream: Iterator[re.Match[str]]
-) -> tuple[str, dict[str, Word]]:
-    """Take a call's tokens from the stream, and spell it in Python."""
-    pieces: list[str] = []
-    words: dict[str, Word] = {}
+def _call_tokens(
+    first: re.Match[str], stream: Iterator[re.Match[str]], constants: tuple[str, ...]
+) -> Iterator[Token]:
+    """Take a call's tokens from the stream."""
     depth = 0
-    for token in chain([first], stream):
-        if token["symbol"] or token["name"] in RESERVED:
-            pieces.append(_symbol(token["symbol"] or token["name"], in_call=True))
+    for match in chain([first], stream):
+        word = match["symbol"] or match["name"]
+        if match["number"]:
+            yield Token("constant", match["number"], _number(match["number"]))
+        elif match["label"]:
+            label = tidy_text(match["label"][1:-1])
+            yield Token("constant", f"'{label}'" if '"' in label else f'"{label}"', label)
+        elif word in SYMBOLS:
+            yield Token("symbol", word)
+            if match["opens"]:
+                yield Token("symbol", "(")
+        elif match["opens"]:
+            yield Token("function", word.removeprefix("np.").removeprefix("numpy."))
+        elif word in _TRUTHS:
+            yield Token("constant", word.upper(), _TRUTHS[word])
+        elif word in constants:
+            yield Token("constant", word, CONSTANTS[word])
+        elif match["symbol"] or word == ".":
+            raise _not_allowed(word)
         else:
-            pieces.append(f"w{len(words)}")
-            words[pieces[-1]] = _word(token, in_call=True)
-        if token["opens"]:
-            pieces.append("(")
-        depth += _nesting(token)
-        if not depth:
-            break
-    return " ".join(pieces), words
+            yield Token("name", _name(match))
+        if not (depth := depth + _nesting(match)):
+            return
+
+
+def _number(text: str) -> float:
+    """A long identifier keeps every digit."""
+    return (
+        int(text)
+        if text.isdigit() and len(text) < 20 and 2**53 < int(text) < 2**63
+        else float(text)
+    )
 
 
 def _nesting(token: re.Match[str]) -> int:
@@ -168,34 +182,32 @@ def _check_brackets(tokens: list[re.Match[str]]) -> None:
         raise KstatError("its brackets do not match.")
 
 
-def _word(match: re.Match[str], *, in_call: bool) -> Word:
-    if match["quoted"] is not None:
-        return Word("name", tidy_text(re.sub(r"\\([`\\])", r"\1", match["quoted"])))
+def _name(match: re.Match[str]) -> str:
     if match["label"]:
-        if not in_call:
-            name = shorten(match["label"][1:-1])
-            raise KstatError(f"a column's name goes in backticks, not in quotes: `{name}`.")
-        return Word("label", tidy_text(match["label"][1:-1]))
-    if match["number"]:
-        return Word("number" if in_call else "name", match["number"])
-    return Word("name", tidy_text(match["name"]))
+        name = shorten(match["label"][1:-1])
+        raise KstatError(f"a column's name goes in backticks, not in quotes: `{name}`.")
+    if match["quoted"] is not None:
+        return tidy_text(re.sub(r"\\([`\\])", r"\1", match["quoted"]))
+    return tidy_text(match["number"] or match["name"])
 
 
-def _symbol(symbol: str, *, in_call: bool) -> str:
-    if in_call and symbol in _IN_CALLS:
-        return _IN_CALLS[symbol]
-    if not in_call and symbol in ("~", "|", "+", "-", ".", "(", ")"):
+def _structural(symbol: str) -> str:
+    if symbol in ("~", "|", "+", "-", ".", "(", ")"):
         return symbol
-    if symbol in ("`", "'", '"'):
-        raise KstatError(f"a {symbol} is not closed.")
-    if symbol in (":", "*") and not in_call:
+    if symbol in (":", "*"):
         raise KstatError(
             f"a{symbol}b has no meaning here. Write a + b, which tests a and b jointly, "
             "interactions included, or I(a * b) for their product."
         )
     if symbol in ("^", "**", "/", "<", ">", "<=", ">=", "==", "!=", "%%"):
         raise KstatError(f"arithmetic and comparisons go inside I(), as in I(x{symbol}2).")
-    raise KstatError(
+    raise _not_allowed(symbol)
+
+
+def _not_allowed(symbol: str) -> KstatError:
+    if symbol in ("`", "'", '"'):
+        return KstatError(f"a {symbol} is not closed.")
+    return KstatError(
         f"{symbol!r} is not allowed there. Join variables with +, "
         "and put a name that holds symbols in backticks, as in `dose (mg)`."
     )

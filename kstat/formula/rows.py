@@ -1,13 +1,16 @@
 """Which rows are complete: one mask, by position, over all terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from kstat.arrays import Integers
 from kstat.errors import KstatError
-from kstat.formula.evaluate import missing_rows
+from kstat.formula.design import Recipe
+from kstat.formula.evaluate import evaluate, missing_rows
 from kstat.formula.frame import Frame
+from kstat.formula.labels import FEW_LEVELS
+from kstat.formula.messages import first_few
 from kstat.formula.terms import Term
 
 MIN_ROWS = 3
@@ -27,15 +30,62 @@ def complete_rows(terms: Sequence[Term], frame: Frame) -> Integers:
 def count_gaps(terms: Sequence[Term], frame: Frame) -> dict[str, int]:
     """How often each term is missing, if ever."""
     masks = {term.name: missing_rows(term, frame) for term in terms}
-    return {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
+    gaps = {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
+    for term in terms:
+        column = frame[term.columns[0]]
+        if column.values.ndim == 2 and column.is_empty and not term.is_matrix:
+            counts = np.isnan(column.values).sum(axis=0)
+            worst = int(counts.argmax())
+            heading = column.headings[worst] if worst < len(column.headings) else worst
+            gaps[f"{column.name}[{heading}]"] = int(counts[worst])
+    return gaps
+
+
+def levels_by_row(term: Term, frame: Frame, is_group: bool) -> tuple[Integers, tuple[str, ...]]:
+    """A term's levels in all rows that have it. Numbers count if a few values fill many rows."""
+    codes, own = np.zeros(frame.n_rows, np.intp), complete_rows([term], frame)
+    column = frame[term.columns[0]]
+    if term.marker not in ("", "C") or column.values.ndim > 1 or not len(own):
+        return codes, ()
+    are_labels = is_group or term.marker or (column.levels and term.name == column.name)
+    if not are_labels and len(np.unique(column.values[own[:1000]])) > FEW_LEVELS:
+        return codes, ()
+    try:
+        variable = evaluate(Recipe(term), frame, own, "labels")
+    except KstatError:
+        return codes, ()  # It is undefined in some of the rows that are dropped.
+    codes[own] = variable.values
+    is_few = len(variable.levels) <= min(FEW_LEVELS / 2, len(own) / 5)
+    return codes, variable.levels if is_few or (
+        are_labels and len(variable.levels) < len(own)
+    ) else ()
+
+
+def loss_notes(
+    lost: Mapping[str, Collection[str]], complete: int, total: int, gaps: Mapping[str, int]
+) -> list[str]:
+    """Name the levels that have no complete row, and what cost over a quarter of the rows."""
+    notes = [
+        f"{name} has no complete row of {first_few(levels, 10)}: values are missing "
+        f"({_worst({other: count for other, count in gaps.items() if other != name})})."
+        for name, levels in lost.items()
+        if levels
+    ]
+    if 4 * complete < 3 * total:
+        notes.append(f"Only {complete:,} of {total:,} rows are complete (missing: {_worst(gaps)}).")
+    return notes
+
+
+def _worst(gaps: Mapping[str, int]) -> str:
+    worst = sorted(gaps, key=gaps.__getitem__, reverse=True)[:5]
+    return ", ".join(f"{gaps[name]:,} in {name}" for name in worst)
 
 
 def require_rows(complete: int, total: int, gaps: Mapping[str, int], na_action: str) -> None:
     """Refuse too few complete rows, and under ``na_action="raise"`` any gap."""
     if complete >= MIN_ROWS and (complete == total or na_action == "omit"):
         return
-    worst = sorted(gaps, key=gaps.__getitem__, reverse=True)[:5]
-    found = ", ".join(f"{gaps[name]:,} in {name}" for name in worst)
+    found = _worst(gaps)
     if complete >= MIN_ROWS:
         raise KstatError(
             f"Values are missing ({found}). Fill them in, or drop those rows with na_action='omit'."

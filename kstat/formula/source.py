@@ -8,16 +8,25 @@ import numpy as np
 
 from kstat.arrays import Booleans, Integers
 from kstat.errors import KstatError
+from kstat.formula.counts import MOST_ROWS, require_cases
 from kstat.formula.design import Block, Design, Recipe, Variable
 from kstat.formula.evaluate import Role, evaluate, missing_rows
 from kstat.formula.expand import expand
 from kstat.formula.frame import Frame
 from kstat.formula.groups import as_groups
 from kstat.formula.labels import look_measured
+from kstat.formula.libraries import as_table
 from kstat.formula.messages import first_few
-from kstat.formula.misreads import shift_notes, total_notes
-from kstat.formula.parse import parse
-from kstat.formula.rows import complete_rows, count_gaps, require_rows
+from kstat.formula.misreads import require_no_bare_matrix, shift_notes, total_notes
+from kstat.formula.parse import CONSTANTS, parse
+from kstat.formula.rows import (
+    MIN_ROWS,
+    complete_rows,
+    count_gaps,
+    levels_by_row,
+    loss_notes,
+    require_rows,
+)
 from kstat.formula.terms import Term, Terms, quote, spell, tidy_text
 
 
@@ -70,16 +79,43 @@ class Source:
         if not isinstance(na_action, str) or na_action not in ("omit", "raise"):
             raise KstatError(f"na_action must be 'omit' or 'raise', not {na_action!r}.")
         self.formula = formula
-        self.frame = Frame(data)
-        self.one_sided = not parsed.left.items
         self.cluster, self.time = _option_term("cluster", cluster), _option_term("time", time)
         self._options = tuple(term for term in (self.cluster, self.time) if term)
-        self.blocks, self.given, self._dotted, self._notes = expand(
-            parsed, self.frame, self._options
-        )
-        self._shifted = shift_notes(data)
+        wanted = {*parsed.columns, *(term.name for term in self._options)}
+        matrices = {t.columns[0]: t.marker for item in parsed.items for t in item if t.is_matrix}
+        self.frame = Frame(as_table(data, None if parsed.has_dot else wanted, MOST_ROWS), matrices)
+        if constants := tuple(n for n in CONSTANTS if n in wanted and n not in self.frame.names):
+            parsed = parse(formula, constants)
+        self.one_sided = not parsed.left.items
         self._na_action = na_action
         self._variables: dict[tuple[str, Role], Variable] = {}
+        self._levels: dict[tuple[str, bool], tuple[Integers, tuple[str, ...]]] = {}
+        self._conditions_on_dot = () in parsed.given.items
+        self.blocks, self.given, self._dotted, self._notes = expand(
+            parsed, self.frame, self._options, self._why_unusable
+        )
+        self._shifted = shift_notes(data)
+        for block in (*self.blocks, self.given):
+            require_no_bare_matrix(self.frame, block)
+        require_cases(self.frame, self.terms, self.given, self._options, self._dotted)
+
+    def _why_unusable(self, term: Term) -> str:
+        """Why a column cannot be in the dot, if so. No confounder is dropped for being untidy."""
+        try:
+            column = self.frame.alone(term.name)
+        except KstatError as error:
+            if self._conditions_on_dot:
+                raise
+            return str(error)
+        rows = complete_rows([term], self.frame)
+        if len(rows) < min(MIN_ROWS, len(column.values)):
+            return "hardly any values." if len(rows) else "no values."
+        try:
+            if len(rows) and not self._conditions_on_dot:
+                self._variable(term, rows)
+        except KstatError as error:
+            return str(error)
+        return ""
 
     @property
     def terms(self) -> Terms:
@@ -122,20 +158,45 @@ class Source:
         columns = dict.fromkeys(name for term in terms for name in term.columns)
         notes = [*self._notes, *(note for name in columns for note in self.frame[name].notes)]
         notes += [*total_notes(self.frame, columns, rows), *self._shifted]
-        tested = self._tested(blocks[:1] if groups else blocks, rows, one_sided, notes, role)
-        if groups:
-            tested.append(Block((self._groups(blocks[1], rows),)))
+        grouping = blocks[1] if groups else ()
+        lost = {
+            term.name: self._lost(term, rows, term in grouping)
+            for block in (*blocks, given)
+            for term in block
+            if len(rows) < total - gaps.get(term.name, 0)
+        }
+        losses = loss_notes(lost, len(rows), total, gaps)
+        notes += losses
+        try:
+            tested = self._tested(blocks[:1] if groups else blocks, rows, one_sided, notes, role)
+            if groups:
+                tested.append(Block((self._groups(blocks[1], rows),)))
+        except KstatError as error:
+            raise KstatError(" ".join([str(error), *losses[:2]])) from None
         return Design(
             formula=formula,
             blocks=tuple(tested),
             one_sided=one_sided,
-            given=self._informative(given, rows, notes, needed=False),
+            given=self._informative(given, rows, notes, needed=False, role=role),
             rows=rows,
             n_dropped=total - len(rows),
             notes=tuple(notes),
             cluster=self._cluster(self.cluster, rows) if self.cluster else None,
             time=self._time(self.time, rows) if self.time else None,
         )
+
+    def _lost(self, term: Term, rows: Integers, is_group: bool) -> list[str]:
+        """The term's levels that occur only in incomplete rows."""
+        key = term.text, is_group
+        if key not in self._levels:
+            self._levels[key] = levels_by_row(term, self.frame, is_group)
+        codes, levels = self._levels[key]
+        if not levels:
+            return []
+        return [
+            levels[at]
+            for at in np.flatnonzero(np.bincount(codes[rows], minlength=len(levels)) == 0)
+        ]
 
     def _variable(self, term: Term, rows: Integers, role: Role = "typed") -> Variable:
         total = self.frame.n_rows
@@ -188,7 +249,7 @@ class Source:
                         f"{term.name} is text, so {first_few(variable.levels)} were read as "
                         "unordered labels."
                     )
-            elif term.text in self._dotted and (len(terms) > 1 or not needed):
+            elif len(terms) > 1 if needed else term.text in self._dotted:
                 notes.append(f"{term.name} has a different label in every row and was left out.")
             else:
                 raise KstatError(

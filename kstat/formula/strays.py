@@ -1,7 +1,6 @@
 """Numbers that are no observations: a row of totals, and codes such as -999."""
 
 import re
-from collections.abc import Container
 
 import numpy as np
 
@@ -16,15 +15,9 @@ _LEAST_ROWS = 6
 _LEAST_RATIO = 2
 
 
-def is_subtotal(label: str, labels: Container[str]) -> bool:
-    """Whether a label is another with "Total" after it, as spreadsheets write subtotals."""
-    group, _, word = label.rpartition(" ")
-    return word.lower() in ("total", "subtotal") and group in labels
-
-
 def is_total(column: Column, row: int) -> bool:
     """Whether a row holds the sum of those above it, up to rounding."""
-    if not _is_measured(column) or row < _LEAST_ROWS:
+    if not column.is_measured or row < _LEAST_ROWS:
         return False
     total = float(column.values[row])
     # The first few values clear nearly every column.
@@ -39,7 +32,7 @@ def is_total(column: Column, row: int) -> bool:
 
 def code_notes(column: Column) -> tuple[str, ...]:
     """A note on each extreme that is all nines and lies far from the other values."""
-    if not _is_measured(column) or len(column.values) < _LEAST_ROWS:
+    if not column.is_measured or len(column.values) < _LEAST_ROWS:
         return ()
     values = column.values
     ends = {float(extreme.reduce(values)) for extreme in (np.fmin, np.fmax)}
@@ -50,7 +43,3 @@ def code_notes(column: Column) -> tuple[str, ...]:
         for code in sorted(ends & _MISSING_CODES)
         if not ((values / np.float64(code) > 0.5) & (values != code)).any()
     )
-
-
-def _is_measured(column: Column) -> bool:
-    return column.levels is None and column.values.ndim == 1 and column.values.dtype.kind in "iuf"

@@ -14,6 +14,7 @@ import pandas as pd
 from kstat.arrays import Floats, Integers
 from kstat.codes import midranks_of
 from kstat.errors import KstatError
+from kstat.formula.counts import MOST_COLUMNS
 from kstat.formula.design import Block, Design, Recipe, Variable
 from kstat.formula.evaluate import evaluate
 from kstat.formula.frame import Frame
@@ -21,7 +22,7 @@ from kstat.formula.functions import FUNCTIONS
 from kstat.formula.groups import as_groups
 from kstat.formula.messages import first_few
 from kstat.formula.new_data import block_like
-from kstat.formula.rows import complete_rows, count_gaps, require_rows
+from kstat.formula.rows import complete_rows, count_gaps, levels_by_row, loss_notes, require_rows
 from kstat.formula.source import Source, build_design
 from kstat.formula.terms import Call, Expression, Term, Terms, tidy_text
 from kstat.runtime.partitions import Partitions
@@ -55,6 +56,8 @@ class _Extract:
     complete: int
     gaps: Counter[str]
     levels: Counter[tuple[str, str]]
+    orders: dict[str, tuple[str, ...] | None]
+    seen: dict[str, frozenset[str]]
 
 
 def survey(formula: str, data: Any, *, groups: bool, na_action: str, n_jobs: int | None) -> Survey:
@@ -68,6 +71,8 @@ def survey(formula: str, data: Any, *, groups: bool, na_action: str, n_jobs: int
     plan = _Plan(source.blocks, groups)
     whole = frames.numbered().map(plan.extract).merge(plan.join)
     require_rows(whole.complete, whole.total, whole.gaps, na_action)
+    if whole.total <= SAMPLE_ROWS and len(columns) < len(data.columns) <= MOST_COLUMNS:
+        Source(formula, data.compute())  # It may be a table of counts.
     # Columns that the formula only takes out of the dot were not read.
     stand_in = whole.frame.assign(**{name: 0 for name in source.frame.names if name not in used})
     design = build_design(formula, stand_in, groups=groups)
@@ -76,6 +81,13 @@ def survey(formula: str, data: Any, *, groups: bool, na_action: str, n_jobs: int
         for block in design.blocks
     )
     design = replace(design, blocks=blocks, n_dropped=whole.total - whole.complete)
+    present = {name for name, _ in whole.levels}
+    lost = {
+        name: sorted(level for level in levels if (name, level) not in whole.levels)
+        for name, levels in whole.seen.items()
+        if name in present
+    }
+    design = design.noted(*loss_notes(lost, whole.complete, whole.total, whole.gaps))
     return Survey(design, whole.complete, frames, source.terms)
 
 
@@ -103,17 +115,39 @@ class _Plan:
         )
         sizes = len(partition), len(rows)
         gaps = Counter(count_gaps(terms, frame))
-        return _Extract(partition.iloc[rows[kept]], lots[kept], *sizes, gaps, levels)
+        columns = (frame[name] for term in terms for name in term.columns)
+        orders = {c.name: c.levels if c.ordered else None for c in columns if not c.is_empty}
+        seen = {
+            term.name: frozenset(
+                levels_by_row(term, frame, self.groups and side == 1)[1][: MOST_LEVELS + 1]
+            )
+            for side, block in enumerate(self.blocks)
+            for term in block
+            if len(rows) < len(partition)
+        }
+        chosen = partition.iloc[rows[kept]]
+        return _Extract(chosen, lots[kept], *sizes, gaps, levels, orders if len(rows) else {}, seen)
 
     def join(self, a: _Extract, b: _Extract) -> _Extract:
         from dask.dataframe.dispatch import concat
 
+        for name in a.orders.keys() & b.orders.keys():
+            if a.orders[name] != b.orders[name]:
+                raise KstatError(
+                    f"{name!r} has other ordered categories in some partitions than in others. "
+                    "Give it one pandas.CategoricalDtype, with astype()."
+                )
         filled = [each.frame for each in (a, b) if len(each.frame)] or [a.frame]
         frame = concat(filled, ignore_index=True)  # type: ignore[no-untyped-call]
         lots = np.append(a.lots, b.lots)
         kept = _kept(self._evaluate(Frame(frame), np.arange(len(frame))), lots)
         sizes = a.total + b.total, a.complete + b.complete
-        return _Extract(frame.iloc[kept], lots[kept], *sizes, a.gaps + b.gaps, a.levels + b.levels)
+        seen = {
+            name: a.seen.get(name, frozenset()).union(b.seen.get(name, ()))
+            for name in a.seen | b.seen
+        }
+        counts = a.gaps + b.gaps, a.levels + b.levels
+        return _Extract(frame.iloc[kept], lots[kept], *sizes, *counts, a.orders | b.orders, seen)
 
     def _evaluate(self, frame: Frame, rows: Integers) -> list[Block]:
         """The blocks, with labels taken as they come: the stand-in's are checked at the end."""

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 # Anything but white space and ASCII punctuation, so that every script's marks are letters.
 NAME_CHARACTER = r"[^\s!-\-/:-@\[-^`{-~]"
 RESERVED = frozenset({".", "TRUE", "FALSE", "True", "False", "and", "or", "not", "in"})
@@ -21,9 +23,9 @@ class Name:
 
 @dataclass(frozen=True)
 class Constant:
-    """A number or a label written in the formula."""
+    """A number, a label or a date written in the formula."""
 
-    value: float | str
+    value: float | str | np.datetime64
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class Call:
 
 
 Expression = Name | Constant | Call
+
+
+def columns_of(*expressions: Expression) -> tuple[str, ...]:
+    """The columns that they read, once each."""
+    names: list[str] = []
+    for each in expressions:
+        if isinstance(each, Call):
+            names += columns_of(*each.arguments)
+        elif isinstance(each, Name):
+            names.append(each.name)
+    return tuple(dict.fromkeys(names))
 
 
 @dataclass(frozen=True)

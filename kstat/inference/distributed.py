@@ -11,7 +11,7 @@ from kstat.formula.parse import parse
 from kstat.formula.survey import Survey, survey
 from kstat.inference.calibrate import NULLS, asymptotic, require_variation, statistic_scale
 from kstat.inference.call import Call
-from kstat.inference.encode import block_points, embed_blocks, embed_groups
+from kstat.inference.encode import block_points, embed_blocks, embed_groups, scaled_for
 from kstat.inference.layout import Layout
 from kstat.inference.pipeline import conclude, run
 from kstat.inference.problem import KernelTest, Outcome, Problem
@@ -76,9 +76,10 @@ def _on_partitions(test: KernelTest, call: Call, design: Design, rows: Survey) -
     options, n = call.options, rows.n
     blocks, samples = _embed_sample(test, call, design)
     pieces = rows.blocks(blocks).map(_points)
-    units = [sample.points.take(slice(0)) for sample in samples]
-    levels = [[int(codes.max()) + 1 for codes in sample.points.nominal] for sample in samples]
-    censuses: list[Census] = pieces.map(_censuses, units, levels).merge(_add)
+    censuses = _take_censuses(pieces, samples)
+    bent = [_with_far_values(*side, options.scale) for side in zip(samples, censuses, strict=True)]
+    if any(side.points.reach is not None for side in (*samples, *bent)):
+        samples, censuses = bent, _take_censuses(pieces, bent)
     x, y = (
         _fit(sample, pieces.map(_side, side), census, n)
         for side, (sample, census) in enumerate(zip(samples, censuses, strict=True))
@@ -115,6 +116,19 @@ def _embed_sample(
             blocks[side] = Block((as_groups(blocks[side]),))
             embeddings[side] = replace(embedding, points=block_points(blocks[side]))
     return tuple(blocks), embeddings
+
+
+def _take_censuses(pieces: Partitions, samples: list[Embedding]) -> list[Census]:
+    units = [sample.points.take(slice(0)) for sample in samples]
+    levels = [[int(codes.max()) + 1 for codes in sample.points.nominal] for sample in samples]
+    censuses: list[Census] = pieces.map(_censuses, units, levels).merge(_add)
+    return censuses
+
+
+def _with_far_values(sample: Embedding, census: Census, scale: bool) -> Embedding:
+    """The sample in units that allow for the far values of all rows."""
+    like = scaled_for(sample.kernel, census.with_ends(sample.points), scale)
+    return replace(sample, points=sample.points.in_units(like))
 
 
 def _fit(sample: Embedding, pieces: Partitions, census: Census, n: int) -> Embedding:

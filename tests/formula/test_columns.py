@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
+from scipy import stats
 
 import kstat
 from kstat import KstatError
-from kstat.formula import as_groups, build_design
+from kstat.formula import Source, as_groups, build_design
 
 
 def design_of(column, formula="y ~ v", **options):
@@ -36,6 +38,12 @@ def summary(design):
         lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
         lambda frame: frame.astype(object),
         lambda frame: frame.to_dict("list"),
+        lambda frame: frame.to_records(index=False),
+        lambda frame: pl.from_pandas(frame).lazy(),
+        lambda frame: pl.from_pandas(frame).to_dict(),
+        lambda frame: pa.RecordBatch.from_pandas(frame),
+        lambda frame: {name: pa.array(frame[name]) for name in frame},
+        lambda frame: pytest.importorskip("duckdb").from_arrow(pa.table(frame)),
         lambda frame: frame.set_axis([0] * len(frame)),
         lambda frame: frame.rename(columns=lambda name: f" {name} "),
         lambda frame: frame.astype({"sex": "category"}),
@@ -65,6 +73,11 @@ def test_every_kind_of_frame_gives_the_same_design(convert):
         pd.to_timedelta([1, None, 2, 4], unit="s"),
         [dt.time(0, 0, 1), None, dt.time(0, 0, 2), dt.time(0, 0, 4)],
         np.array([[1], [np.nan], [2], [4]], dtype="float16"),
+        np.array([1, np.nan, 2, 4], ">f8"),
+        pl.Series([1, None, 2, 4], dtype=pl.Int128),
+        pc.run_end_encode(pa.array([1, None, 2, 4])),
+        ["00:00:01", None, "00:00:02", "00:00:04"],
+        pd.DataFrame({"only": pd.array([1, None, 2, 4])}),
     ],
 )
 def test_numbers_and_their_gaps(column):
@@ -78,6 +91,57 @@ def test_dates_and_huge_integers_keep_every_digit():
     assert len(variable(np.repeat(ticks, 2), groups=True).levels) == 3
     centuries = np.array(["1700-01-01", "2000-01-01", "2250-01-01"], "M8[ns]")
     assert np.all(np.diff(variable(centuries).values.ravel()) > 0)
+
+
+@pytest.mark.parametrize(
+    "column", [list, pa.array, pl.Series, lambda values: pd.array(values, "Int64")]
+)
+def test_long_integers_beside_a_null_stay_apart(column):
+    ids = column([2**60, None, 2**60 + 1, 2**60 + 3])
+    assert variable(ids).values.ravel().tolist() == [0, 1, 3]
+    assert variable(ids, f"y ~ I(v - {2**60 + 1})").values.ravel().tolist() == [-1, 0, 2]
+    assert variable(ids, f"y ~ I(v == {2**60 + 1})").values.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_in_a_dict_is_one_variable(library):
+    columns = {"a": [0.5, 1.5, 2.5, 3.5], "b": [True, None, False, True], "c": [1, 2, 3, 4]}
+    assert variable(library(columns)).values.tolist() == [[0.5, 1, 1], [2.5, 0, 3], [3.5, 1, 4]]
+    with pytest.raises(KstatError, match="'id' does not"):
+        variable(library(columns | {"id": list("pqrs")}))
+    with pytest.raises(KstatError, match=r"4 in v\[gone\]"):
+        variable(library(columns | {"gone": [np.nan] * 4}))
+
+
+def test_a_long_lazy_frame_is_read_whole():
+    rows = pl.DataFrame({"y": np.arange(150_000), "unused": 0}).with_columns(x=-pl.col("y"))
+    y, x = build_design("y ~ I(x * pi)", rows.lazy()).blocks
+    np.testing.assert_allclose(x.variables[0].values, -np.pi * y.variables[0].values)
+    assert len(build_design("y ~ x", rows.lazy()).rows) == 150_000
+
+
+def test_infinities_keep_their_ranks():
+    data = {"v": [np.inf, 2.0, -np.inf, 5.0, np.inf], "y": np.arange(5)}
+    (v,) = Source("v ~ y", data).design(ranked=True).blocks[0].variables
+    assert np.isfinite(v.values).all()
+    assert stats.rankdata(v.values).tolist() == [4.5, 2, 1, 3, 4.5]
+    assert v.with_infinities.ravel().tolist() == data["v"]
+    assert variable(data["v"], "y ~ rank(v)").values.ravel().tolist() == [4.5, 2, 1, 3, 4.5]
+
+
+def test_unusable_columns_are_left_out_of_the_dot_but_not_from_behind_the_bar():
+    y, x = np.random.default_rng(0).normal(size=(2, 30))
+    data = {"y": y, "x": x, "dose": [f"{i},5 mg" for i in range(30)], "wave": y * 1j}
+    data |= {
+        "ratio": np.r_[np.inf, x[1:]],
+        "rare": np.r_[1, 2, [np.nan] * 28],
+        "rownames": range(30),
+    }
+    design = build_design("y ~ .", data)
+    assert (design.n, design.blocks[1].name) == (30, "x")
+    assert [note.split("'")[1] for note in design.notes] == list(data)[2:]
+    with pytest.raises(KstatError, match="numbers as text"):
+        build_design("y ~ x | . - wave", data)
 
 
 def test_date_arithmetic():
@@ -110,11 +174,27 @@ def test_ordered_categories_go_by_midrank():
         (["b", "C", "A"] * 2, ("A", "b", "C")),
         ([10, 9.5, 2] * 2, ("2", "9.5", "10")),
         ([True, False] * 2, ("False", "True")),
+        (np.array([2, 1] * 2, ">i4"), ("1", "2")),
+        (pa.array(["z", "a", None] * 2, pa.string_view()), ("a", "z")),
+        (pc.run_end_encode(pa.array(["z", "z", "a", None, "a"])), ("a", "z")),
+        (pa.array(["z", None, "a"] * 2).dictionary_encode(null_encoding="encode"), ("a", "z")),
+        (pa.array([10, 9] * 2).dictionary_encode(), ("9", "10")),
+        (
+            pa.chunked_array([pa.array(list(x)).dictionary_encode() for x in ("zzm", "az")]),
+            ("a", "m", "z"),
+        ),
+        (pa.array(pd.Categorical(["a", None, "z"] * 2, ["z", "a"], ordered=True)), ("z", "a")),
+        (pl.Series(["a", None, "z"] * 2, dtype=pl.Enum(["z", "a"])), ("z", "a")),
+        (["2001-02", "2002-03"] * 2, ("2001-02", "2002-03")),
+        (
+            pd.DatetimeIndex(["2020-01-01", "2020-01-02"] * 2, tz="Asia/Tokyo"),
+            ("2020-01-01 00:00:00+09:00", "2020-01-02 00:00:00+09:00"),
+        ),
         (pd.Categorical(["a", "z"] * 2, ["z", "m", "a"]), ("z", "a")),
         (np.array(["2020-01-02", "2020-01-01"] * 2, "M8[s]"), ("2020-01-01", "2020-01-02")),
     ],
 )
-def test_groups_come_in_rs_order(column, levels):
+def test_groups_come_in_their_own_order_or_sorted(column, levels):
     assert variable(column, groups=True).levels == levels
 
 
@@ -134,7 +214,7 @@ def test_vectors_in_a_column_are_one_variable():
 
 
 def test_nothing_is_shared_with_the_callers_data():
-    data = {"x": np.arange(4.0), "w": np.eye(4), "K": np.eye(4)}
+    data = {"x": np.arange(4.0), "w": np.tri(4), "K": np.eye(4)}
     for block in build_design("~ x + I(x) + w + gram(K)", data).blocks:
         assert not any(np.shares_memory(block.variables[0].values, own) for own in data.values())
 
@@ -157,10 +237,12 @@ MANY = np.random.default_rng(0).integers(1000, 9000, 150).repeat(2)[1:]
         ([f"{v} kg" for v in MANY], "numbers as text"),
         *(
             (pd.to_datetime(MANY * 100_003, unit="s").strftime(spelling), "dates or times as text")
-            for spelling in ("%F", "%d.%m.%Y", "%m/%d/%y %I:%M %p", "%b %d, %Y", "%d-%b-%y", "%T")
+            for spelling in ("%d.%m.%Y", "%m/%d/%y %I:%M %p", "%b %d, %Y", "%d-%b-%y", "%R")
         ),
         (["male", "female", "."] * 3, "missing value"),
         (["male", "female", "Male"] * 3, "'male', 'Male'"),
+        (["YES", "NO", "NA"] * 3, "missing value"),
+        (["M", "F", "NA"] * 3, "missing value"),
         ([f"id{i}" for i in range(9)], "every row"),
         ([1.0] * 5, "'v' is constant"),
         ([1.0, np.inf, 2.0], "infinite in 1 of 3"),
@@ -181,7 +263,13 @@ def test_misleading_columns_are_refused(column, message):
         ["<18", "18-65", ">65"],
         ["+", "-"],
         ["NA", "EU", "AS"],
+        ["NA", "BR", "IN"],
+        ["AA", "Aa", "aa"],
         ["None", "Some"],
+        [*map(str, range(100)), "136A", "7"],
+        [*map(str, range(98100, 98140)), "98101-2560", "98101"],
+        [f"{i}b" for i in range(40)],
+        [f"2.{i}.1" for i in range(40)],
         [f"{i:03d}" for i in range(100)],
         [f"S{i}" for i in range(100)],
         [str(i) for i in range(100)],
@@ -235,7 +323,6 @@ def test_options_are_checked(column, options, message):
     ("data", "message"),
     [
         (np.eye(3), "dict"),
-        (pl.DataFrame({"x": [1]}).lazy(), "Collect"),
         ({"y": [1, 2, 3], "x": [1, 2]}, "2 rows"),
         (pd.DataFrame(np.eye(3), columns=list("yxx")), "2 columns are named 'x'"),
         (pd.DataFrame({"y": [1], "x": [1]}).set_index("x"), "reset_index"),

@@ -65,6 +65,18 @@ def test_the_dot_leaves_out_cluster_and_time():
         ("I(g %in% c('a', 'c'))", [1, 0, 1, 1, 0, 1]),
         ("ifelse(x > 1, log(x - 1), 0)", np.log([2, 1, 3, 1, 4, 8])),
         ("factor(x)", [1, 0, 2, 0, 3, 4]),
+        ("I(y * x %in% c(1, 9))", [0, 7, 0, 8, 0, 8.5]),
+        ("I(y + x %in% 1)", [2, 8, 1, 9, 2.5, 8.5]),
+        ("I(!g %in% 'a')", [0, 1, 1, 0, 1, 1]),
+        ("I(2 * x %% 3)", [0, 2, 2, 2, 4, 0]),
+        ("I(2 * x % 3)", [0, 2, 2, 2, 1, 0]),
+        ("I(-x %% 4)", [1, 3, 0, 3, 3, 3]),
+        ("I(x^2^-1)", np.sqrt(X)),
+        ("I(1 + !x > 3)", [2, 2, 1, 2, 1, 1]),
+        ("floor(log(10^x, 10))", X),
+        ("log(base = 2, x)", np.log2(X)),
+        ("pmin(x, y, 2)", [2, 1, 1, 1, 2, 2]),
+        ("I(x * pi)", X * np.pi),
     ],
 )
 def test_calls_mean_what_they_do_in_r(term, expected):
@@ -100,7 +112,9 @@ def test_calls_mean_what_they_do_in_r(term, expected):
         ("y ~ I(g > 1)", "text with a number"),
         ("y ~ mean(x)", "summary"),
         ("y ~ I(2)", "no column"),
-        ("y ~ I(2 * x %% 3)", "differently"),
+        ("y ~ I(1 < x < 3)", "chained"),
+        ("y ~ I(x %in% y)", "list of values"),
+        ("Surv(y, x) ~ g", "censoring is not supported"),
         ("y ~ scale(x, scale = FALSE)", "no options"),
         ("y ~ lgo(x)", "log"),
         ("y ~ print(x)", "not a function"),
@@ -156,6 +170,16 @@ def test_awkward_names(name):
 def test_quote_spells_any_name(name):
     np.testing.assert_array_equal(values(quote(name), {name: X}), X)
     np.testing.assert_array_equal(values(f"I(2 * {quote(name)})", {name: X}), 2 * X)
+
+
+def test_rounding_is_that_of_r():
+    # R: round(c(0.15, 0.25, 0.35, 0.45, 0.65, -1.15), 1)
+    data = {"v": [0.15, 0.25, 0.35, 0.45, 0.65, -1.15]}
+    assert values("round(v, 1)", data).tolist() == [0.1, 0.2, 0.3, 0.4, 0.7, -1.1]
+
+
+def test_a_column_named_pi_stays_a_column():
+    np.testing.assert_allclose(values("log(pi)", {"pi": X}), np.log(X))
 
 
 def test_small_integers_do_not_wrap_round():

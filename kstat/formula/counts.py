@@ -1,0 +1,166 @@
+"""A table with a row for each cell and a column of counts is not a table of cases.
+
+Its mark is that the tested variables, with others, classify the rows: no two rows share a cell,
+and without any one of these variables some would. The response of an experiment is not needed to
+tell its rows apart, so a factorial design does not have this mark.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from kstat.arrays import Integers
+from kstat.codes import dense_codes
+from kstat.errors import KstatError
+from kstat.formula.columns import Column
+from kstat.formula.expand import ROW_NAMES
+from kstat.formula.frame import Frame
+from kstat.formula.rows import MIN_ROWS
+from kstat.formula.terms import Terms
+
+# Larger tables are not searched, as that takes reading every column.
+MOST_ROWS, MOST_COLUMNS = 100_000, 30
+# What R, dplyr, pandas, polars and SQL call their counts. Other names need more evidence.
+COUNT_NAME = re.compile(r"freq(uency)?|counts?(_star\(\)|_all)?|nn?|0", re.IGNORECASE)
+# Were the rows cases, so many pairs expected to share a cell leave a chance of e⁻⁷ that none does.
+_SHARED_PAIRS = 7
+
+
+def require_cases(
+    frame: Frame, terms: Terms, given: Terms, options: Terms, dotted: Collection[str]
+) -> None:
+    """Refuse a table whose counts are in a column that the formula does not name."""
+    if len(frame.names) > MOST_COLUMNS:
+        return
+    tested = [name for term in terms if term.text not in dotted for name in term.columns]
+    others = [
+        name for term in (*given, *options) if term.text not in dotted for name in term.columns
+    ]
+    free = [name for name in frame.names if name not in tested + others]
+    first = frame[terms[0].columns[0]].values
+    if not free or not MIN_ROWS <= len(first) <= MOST_ROWS:
+        return
+    for head in (frame[name].values[:5000] for name in tested):
+        if head.ndim > 1 or len(pd.unique(head)) == len(head):
+            return
+    columns, tested = frame.single_columns(), list(dict.fromkeys(tested))
+    columns = {n: c for n, c in columns.items() if n in tested or not ROW_NAMES.fullmatch(n)}
+    # In repeated measures, or among all responses, a column is suspected only for its name.
+    plain = len(terms) > 1 and terms[0].text not in dotted and not options
+    counts = [name for name in free if name in columns and _could_count(columns[name])]
+    named = [name for name in counts if COUNT_NAME.fullmatch(name)]
+    if not (named or (counts and plain)):
+        return
+    codes = {name: _codes(column) for name, column in columns.items() if name not in named}
+    if found := _count_columns(columns, codes, tested, named or counts, bool(named)):
+        raise KstatError(
+            f"The data has one row for each cell of a table, and {found[0]!r} seems to hold the "
+            "counts. A test needs one row for each case, as from "
+            f"data.loc[data.index.repeat(data[{found[0]!r}])]. If it is a response, put it in the "
+            "formula; if it is neither, drop it from the data."
+        )
+
+
+def _count_columns(
+    columns: Mapping[str, Column],
+    codes: Mapping[str, Integers],
+    tested: Collection[str],
+    counts: list[str],
+    is_named: bool,
+) -> list[str]:
+    labels = {
+        name
+        for name, own in codes.items()
+        if columns[name].levels or _is_binary(columns[name], own)
+    }
+    key = _key(codes, tested, labels)
+    if not key:
+        # R's own name needs no more than an even grid: a factor may have been dropped.
+        cells = np.bincount(_cells(codes, tested)) if len(tested) > 1 else np.empty(0)
+        is_even = len(cells) == prod(_size(codes[name]) for name in tested) and not cells.std()
+        return ["Freq"] if is_even and "Freq" in counts else []
+    # These only relabel or coarsen one of the key's columns.
+    derived = [
+        n for n in codes if any(_size(_cells(codes, [k, n])) == _size(codes[k]) for k in key)
+    ]
+    counts = [name for name in counts if name not in derived]
+    if not counts or len(key) < 2 or not set(tested) <= set(derived if is_named else key):
+        return []
+    n = len(codes[key[0]])
+    filled = n / prod(_size(codes[name]) for name in key)
+    shared = n * (n - 1) / 2 * prod(_chance_of_match(codes[k]) for k in key)
+    if is_named:
+        is_bare = len(derived) == len(codes) and labels.issuperset(key)
+        return counts if filled == 1 or shared > _SHARED_PAIRS or is_bare else []
+    # A table of counts has few other columns, and counts of 1 if its empty cells were dropped.
+    if len(codes) - len(derived) > 3:
+        return []
+    if filled == 1 or (filled > 2 / 3 and labels.issuperset(key)):
+        return counts
+    return [c for c in counts if shared > _SHARED_PAIRS and _present(columns[c]).min() == 1]
+
+
+def _key(codes: Mapping[str, Integers], tested: Collection[str], labels: set[str]) -> list[str]:
+    """Columns that tell all rows apart, none of them spare, with as few tested ones as can be."""
+
+    def suffice(names: list[str]) -> bool:
+        return bool(names) and _size(cells := _cells(codes, names)) == len(cells)
+
+    repeating = [name for name, own in codes.items() if 1 < _size(own) < len(own)]
+    repeating.sort(key=lambda name: _size(codes[name]))
+    key = [name for name in repeating if name in tested or name in labels]
+    for name in repeating:
+        if name not in key and not suffice(key):
+            key.append(name)
+    if not suffice(key):
+        return []
+    for name in sorted(key, key=lambda name: name not in tested):
+        if suffice(rest := [other for other in key if other != name]):
+            key = rest
+    return key
+
+
+def _could_count(column: Column) -> bool:
+    if not column.is_measured or column.is_empty:
+        return False
+    values = _present(column)
+    if COUNT_NAME.fullmatch(column.name):
+        return bool(values.min() >= 0 and values.max() > 1)
+    low, high = float(values.min()), float(values.max())
+    numbers_rows = high - low == len(values) - 1 == len(np.unique(values)) - 1
+    return 0 <= low < high and 1 < high < np.inf and not (numbers_rows or (values % 1).any())
+
+
+def _is_binary(column: Column, codes: Integers) -> bool:
+    return (
+        _size(codes) == 2
+        and column.values.dtype.kind in "biuf"
+        and bool(_present(column).max() <= 2)
+    )
+
+
+def _present(column: Column) -> NDArray[Any]:
+    return column.values if column.missing is None else column.values[~column.missing]
+
+
+def _chance_of_match(codes: Integers) -> float:
+    sizes = np.bincount(codes)
+    return float(sizes @ (sizes - 1) / (len(codes) * (len(codes) - 1)))
+
+
+def _codes(column: Column) -> Integers:
+    codes = pd.factorize(column.values)[0]
+    return codes if column.missing is None else dense_codes(np.where(column.missing, -1, codes))
+
+
+def _cells(codes: Mapping[str, Integers], names: Collection[str]) -> Integers:
+    return dense_codes(*(codes[name] for name in names))
+
+
+def _size(codes: Integers) -> int:
+    return int(codes.max()) + 1

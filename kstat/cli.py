@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _run(arguments)
     except KstatError as error:
-        print(f"kstat: {error}", file=sys.stderr)
+        _tell(str(error))
         return 2
     except KeyboardInterrupt:
         return 130
@@ -42,6 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 0
+
+
+def _tell(message: str) -> None:
+    print(f"kstat: {message}", file=sys.stderr)
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -54,7 +58,9 @@ def _run(arguments: argparse.Namespace) -> None:
         **{field.name: getattr(arguments, field.name) for field in fields(FileOptions)}
     )
     also = {name: str(options[name]) for name in ("cluster", "time") if name in options}
-    data = read_data(arguments.data, arguments.formula, file_options, **also)
+    # A screen goes on without a column that it cannot use.
+    pass_over = _tell if test is kstat.screen else None
+    data = read_data(arguments.data, arguments.formula, file_options, pass_over=pass_over, **also)
     result = test(arguments.formula, data, **options)
     print(result.to_json() if arguments.json else result, flush=True)
     if arguments.report is not None:

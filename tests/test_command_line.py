@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import kstat
@@ -96,3 +97,21 @@ def test_python_dash_m():
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.returncode == 2
     assert finished.stderr.startswith("kstat: Cannot read the formula")
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "excel"])
+def test_cells_of_a_table_are_not_taken_for_cases(capsys, tmp_path, form):
+    cells = pd.DataFrame({"a": list("xxxyyy"), "b": list("uvwuvw"), "Freq": [30, 2, 9, 4, 41, 7]})
+    getattr(cells, f"to_{form}")(path := tmp_path / f"cells.{form.replace('excel', 'xlsx')}")
+    assert main(["a ~ b", str(path), "--test", "chisq_test"]) == 2
+    assert "'Freq'" in capsys.readouterr().err
+
+
+def test_a_screen_goes_on_without_an_untidy_column(capsys, tmp_path):
+    rows = [f"{i},{i * i % 31},{'lost' if i == 3 else i / 7}" for i in range(30)]
+    (path := tmp_path / "data.csv").write_text("\n".join(["a,b,c", *rows]))
+    assert main(["~ .", str(path), "--test", "screen"]) == 0
+    out, err = capsys.readouterr()
+    assert "Left out 'c'" in out
+    assert "Line 5: 'lost'" in err
+    assert main(["a ~ .", str(path)]) == 2

@@ -32,6 +32,15 @@ def read_cells(
     return typed.reindex(cells.index).array
 
 
+def read_plainly(cells: "pd.Series[str]") -> "pd.Series[Any]":
+    """Numbers if all are plain, and else text. It never fails."""
+    text = cells.astype("string").str.strip()
+    numbers = text.str.fullmatch(PLAIN)
+    others = text[~numbers].drop_duplicates()
+    is_plain = numbers.any() and (is_gap(others) | others.eq("")).all()
+    return convert(text[numbers]).reindex(text.index) if is_plain else text
+
+
 def are_words(cells: "pd.Series[str]") -> "pd.Series[bool]":
     """Which cells are neither numbers nor dates nor missing."""
     text = cells.astype("string").str.strip()

@@ -115,8 +115,11 @@ def convert(cells: "pd.Series[str]") -> "pd.Series[Any]":
 
 
 def _are_labels(cells: "pd.Series[str]", numeric: "pd.Series[bool]") -> bool:
-    """A few levels, with each word among them used more than once."""
-    return cells.nunique() <= FEW_LEVELS and bool(cells[~numeric].value_counts().min() > 1)
+    """A few levels whose words each recur, or whole numbers beside several codes such as 136A."""
+    words = cells[~numeric]
+    if cells.nunique() <= FEW_LEVELS and words.value_counts().min() > 1:
+        return True
+    return len(words) > 1 and bool(cells.str.fullmatch("[0-9]+[A-Za-z]?").all())
 
 
 def _require_one_unit(cells: "pd.Series[str]", bare: "pd.Series[str]") -> None:

@@ -1,7 +1,7 @@
 """A file's name becomes a frame, by the reader that its suffix calls for."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
@@ -31,9 +31,13 @@ def read_data(
     *,
     cluster: str | None = None,
     time: str | None = None,
+    pass_over: Callable[[str], None] | None = None,
 ) -> pd.DataFrame:
-    """Read the columns that a test needs from a file or a data set."""
-    wanted = Wanted.of(formula, cluster, time)
+    """Read the columns that a test needs from a file or a data set.
+
+    ``pass_over`` is told of a fault in a column that only the dot stands for, which is not raised.
+    """
+    wanted = replace(Wanted.of(formula, cluster, time), pass_over=pass_over)
     if source in datasets.NAMES and not Path(source).is_file():
         options.refuse("a data set that ships with kstat")
         return datasets.load(source)
@@ -65,12 +69,12 @@ def _read_file(source: str, wanted: Wanted, options: FileOptions) -> pd.DataFram
         options.refuse("a workbook", "encoding", "sep")
         with _reading(path, "openpyxl"):
             sheet = workbook_rows(path, wanted.names, options)
-        return read_table(sheet, wanted, options)
+        return read_table(sheet, len(sheet), wanted, options)
     options.refuse("a text file", "sheet")
     with _reading(path):
         text = read_text(source, options.encoding)
     rows, separator = text_rows(text, wanted.names, options)
-    return read_table(rows, wanted, replace(options, sep=separator))
+    return read_table(rows, text.count("\n"), wanted, replace(options, sep=separator))
 
 
 def _is_parquet_folder(path: Path) -> bool:

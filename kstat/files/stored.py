@@ -22,7 +22,7 @@ def _read_arrow(form: str, path: Path, wanted: Wanted) -> pd.DataFrame:
     names = [name for name in files.schema.names if not name.startswith("__index_level_")]
     # With a null among them, whole numbers would become floats and lose digits.
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    table = files.to_table(wanted.among(names))
+    table = files.to_table(wanted.among(names, files.count_rows()))
     frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, types_mapper=exact.get)
     # Folders such as dose=0.5 hold their values as text.
     keys = [get_partition_keys(part.partition_expression) for part in files.get_fragments()]
@@ -38,8 +38,9 @@ def _read_labelled(reader: str, path: Path, wanted: Wanted) -> pd.DataFrame:
     import pyreadstat
 
     read = partial(getattr(pyreadstat, reader), str(path))
-    names = read(metadataonly=True)[1].column_names
-    values, about = read(usecols=(used := wanted.among(names)))
+    about = read(metadataonly=True)[1]
+    used = wanted.among(about.column_names, about.number_rows or 0)
+    values, about = read(usecols=used)
     frame = pd.DataFrame(values)
     # pyreadstat gives a duration as a time of day, which starts again after 24 hours.
     if clocks := [name for name in used if pd.api.types.infer_dtype(frame[name]) == "time"]:
@@ -61,10 +62,10 @@ def _read_rds(path: Path, wanted: Wanted) -> pd.DataFrame:
     whole_frame = classes["data.frame"]
 
     def used_columns(columns: Any, attributes: Any) -> Any:
-        names = wanted.among([str(name) for name in columns])
-        # scale() leaves a matrix of one column.
-        flat = {name: np.ravel(columns[name]) for name in names if _is_column(columns[name])}
-        return whole_frame({name: columns[name] for name in names} | flat, attributes)
+        flat = {str(name): _flat(values) for name, values in columns.items()}
+        flat = {name: values for name, values in flat.items() if values is not None}
+        names = wanted.among(list(flat), max(map(len, flat.values()), default=0))
+        return whole_frame({name: flat[name] for name in names}, attributes)
 
     frame = rdata.read_rds(
         path, constructor_dict={**classes, **_R_TYPES, "data.frame": used_columns}
@@ -74,8 +75,10 @@ def _read_rds(path: Path, wanted: Wanted) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
-def _is_column(values: Any) -> bool:
-    return getattr(values, "shape", ())[1:] == (1,)
+def _flat(values: Any) -> Any:
+    """The column, or None for a list or a matrix. scale() leaves a matrix of one column."""
+    shape = getattr(values, "shape", ())
+    return values if len(shape) == 1 else np.ravel(values) if shape[1:] == (1,) else None
 
 
 def _span(values: Any, unit: str) -> pd.TimedeltaIndex:

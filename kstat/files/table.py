@@ -8,7 +8,7 @@ from itertools import chain, islice
 import pandas as pd
 
 from kstat.errors import KstatError
-from kstat.files.cells import read_cells
+from kstat.files.cells import read_cells, read_plainly
 from kstat.files.numbers import decimal_marks, shown_marks
 from kstat.files.options import FileOptions
 from kstat.files.records import Layout, Records
@@ -19,7 +19,9 @@ from kstat.formula.frame import Frame
 from kstat.formula.terms import tidy_text
 
 
-def read_table(rows: Iterable[Row], wanted: Wanted, options: FileOptions) -> pd.DataFrame:
+def read_table(
+    rows: Iterable[Row], n_rows: int, wanted: Wanted, options: FileOptions
+) -> pd.DataFrame:
     """The wanted columns, each in its own type. ``options.sep`` is None for a worksheet."""
     ignored = set(options.ignore_lines)
     rows = (row for row in rows if row[0] not in ignored) if ignored else iter(rows)
@@ -37,9 +39,10 @@ def read_table(rows: Iterable[Row], wanted: Wanted, options: FileOptions) -> pd.
         raise KstatError(f"Line {header[0]} names no column. Give the line that does as --header.")
     if repeated := [name for name, count in Counter(names[i] for i in kept).items() if count > 1]:
         raise KstatError(f"Two columns are named {repeated[0]!r}; rename one.")
-    records = Records(Layout(header[1], len(names), options.sep), kept)
-    cells = records.collect(chain(sample, rows)).rename(columns=names.__getitem__)
-    cells = without_comments(cells, records.marked)
+    spare = wanted.spare(names, n_rows)
+    records = Records(Layout(header[1], len(names), options.sep), [*kept, *map(names.index, spare)])
+    every = records.collect(chain(sample, rows)).rename(columns=names.__getitem__)
+    cells = without_comments(every.drop(columns=spare), records.marked)
     refuse_headings(cells, options.keep_lines)
     summary = Summary.among([row for row in records.last if row[0] not in options.keep_lines])
     if summary and summary.column in kept:
@@ -47,15 +50,21 @@ def read_table(rows: Iterable[Row], wanted: Wanted, options: FileOptions) -> pd.
     frame = _typed(cells, wanted, options)
     if summary and not summary.is_observation(frame):
         raise summary.refusal()
-    return frame.reset_index(drop=True)
+    unused = {name: read_plainly(every.loc[frame.index, name]) for name in spare}
+    return pd.concat([frame, pd.DataFrame(unused, frame.index)], axis=1).reset_index(drop=True)
 
 
 def _typed(cells: pd.DataFrame, wanted: Wanted, options: FileOptions) -> pd.DataFrame:
     marks = shown_marks(cells, options.sep)
-    columns = {
-        name: read_cells(column, options, marks, as_labels=name in wanted.labels)
-        for name, column in cells.items()
-    }
+    columns = {}
+    for name, column in cells.items():
+        try:
+            columns[name] = read_cells(column, options, marks, as_labels=name in wanted.labels)
+        except KstatError as error:
+            if name in wanted.names or wanted.pass_over is None:
+                raise
+            wanted.pass_over(str(error))
+            columns[name] = column.astype("string")
     return pd.DataFrame(columns, cells.index)
 
 

@@ -220,6 +220,7 @@ def test_codes_among_numbers_are_labels_if_the_formula_says_so(read, tmp_path):
     assert read(text, "y ~ C(g)")["g"].tolist() == stations
     clustered = read_data(str(tmp_path / "data.csv"), "~ y", FileOptions(), cluster="g")
     assert clustered["g"].tolist() == stations
+    assert read("y,g\n1,7\n2,7A\n3,8\n4,9\n5,9B\n")["g"].tolist() == ["7", "7A", "8", "9", "9B"]
     assert read("y,g\n1,10\n2,9.0\n3,9\n", "y ~ C(g)")["g"].tolist() == [10, 9, 9]
 
 
@@ -248,12 +249,12 @@ def test_an_unused_cell_changes_nothing(read, cell, line, separator):
     y = [f"{1 + i / 7:.3f}" for i in range(12)]
     rows = [[cell if i == line else "1", y[i], "ab"[i % 2]] for i in range(12)]
     frame = read("\n".join(map(separator.join, [["note", "y", "g"], *rows])))
-    assert frame.to_dict("list") == {"y": [*map(float, y)], "g": list("ab" * 6)}
+    assert frame[["y", "g"]].to_dict("list") == {"y": [*map(float, y)], "g": list("ab" * 6)}
 
 
 def test_stray_quotation_marks_between_tabs_swallow_no_rows(read):
     text = 'y\tg\tsong\n1\ta\t"Heroes\n2\tb\tLow\n3\ta\t12"\n4\t"b"\t"Open\n5\ta\tEnd\n'
-    assert read(text).to_dict("list") == {"y": [1, 2, 3, 4, 5], "g": list("ababa")}
+    assert read(text)[["y", "g"]].to_dict("list") == {"y": [1, 2, 3, 4, 5], "g": list("ababa")}
     assert read('y\tg\tnote\n1\ta\t"two\nlines"\n2\tb\t\n')["y"].tolist() == [1, 2]
 
 

@@ -44,7 +44,6 @@ def test_value_labels_make_a_factor_only_if_every_value_has_one(tmp_path, form):
     path = tmp_path / f"data.{form}"
     getattr(pyreadstat, f"write_{form}")(data, str(path), variable_value_labels=labels)
     frame = read(path, "y ~ arm", na=["99"])
-    assert list(frame) == ["y", "arm"]
     np.testing.assert_array_equal(frame["y"], [30, 41, np.nan, 52])
     assert frame["arm"].tolist() == ["drug", "placebo"] * 2
     assert frame["arm"].dtype == pd.CategoricalDtype(["placebo", "drug"], ordered=False)

@@ -1,4 +1,4 @@
-"""Generated calls give a valid result or a KstatError, and nothing else."""
+"""Generated calls give a valid result or a KstatError, and ordinary ones give a result."""
 
 import inspect
 import json
@@ -102,3 +102,31 @@ def test_a_call_gives_a_valid_result_or_a_clear_error(name, source):
         assert isinstance(result.tidy(), pd.DataFrame)
     if isinstance(result, kstat.HTest):
         check_test(result)
+
+
+# The shape that each function is made for, if not "a ~ b" on numbers.
+SHAPES = {
+    **dict.fromkeys(["mmd_test", "energy_test", "t_test", "wilcox_test"], "a ~ arm"),
+    **dict.fromkeys(["kruskal_test", "ks_test", "pairwise", "equivalence"], "a ~ arm"),
+    **dict.fromkeys(["friedman_rafsky_test", "runs_test"], "a ~ arm"),
+    **dict.fromkeys(["kci_test", "hsconic_test"], "a ~ b | c"),
+    **dict.fromkeys(["kdr", "select_variables"], "a ~ b + c"),
+    "kernel_mean": "~ a",
+    "causal_graph": "~ a + b + c",
+}
+
+
+@pytest.mark.parametrize("kind", ["normal", "gaps", "dates"])
+@pytest.mark.parametrize("name", [*TESTS, *ANALYSES])
+def test_an_ordinary_call_is_answered_and_sees_a_plain_effect(name, kind):
+    function, rng = getattr(kstat, name), np.random.default_rng(0)
+    data = pd.DataFrame({"a": COLUMNS[kind](rng, 60), "c": rng.normal(size=60)})
+    data["b"] = data["a"].rank(pct=True).fillna(0.5) + rng.normal(0, 0.1, 60)
+    data["arm"] = np.where(data["b"] > 0.5, "high", "low")
+    taken = inspect.signature(function).parameters.keys() & {"n_resamples", "rng"}
+    result = function(SHAPES.get(name, "a ~ b"), data, **dict.fromkeys(taken, 99))
+    assert len(result.tidy())
+    if name in TESTS:
+        check_test(result)
+        assert result.n == data["a"].count()
+        assert result.pvalue <= 0.05

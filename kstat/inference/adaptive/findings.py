@@ -1,6 +1,6 @@
 """Where the adaptive test's evidence lies: in a sentence, in parameters and as a map."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +17,8 @@ from kstat.render.numbers import listing
 TELLING = 0.05
 # Below this multiple of the median, a kernel sees what the median bandwidth does not.
 FINE = 0.5
+# Where a kernel must read more columns than this, even a plain effect of one of them is faint.
+FEW_COLUMNS = 6
 UNSEEN = (
     "The effect and its interval are measured on all columns at the median bandwidth, and can "
     "miss what this pair sees."
@@ -44,7 +46,9 @@ def with_findings(
     ]
     scales = ScaleMap(names, (tuple(views[0]), tuple(views[1])), np.array(evidence), finding)
     is_local = any(member.columns or (member.scale or 1) < FINE for member in best)
-    caveat = (UNSEEN,) if is_local and outcome.pvalue <= TELLING else ()
+    caveat: tuple[str, ...] = (UNSEEN,) if is_local and outcome.pvalue <= TELLING else ()
+    if outcome.pvalue > TELLING:
+        caveat = tuple(_faintness([*members[0], *members[1]]))
     keys = ("scale",) if problem.test.groups else ("scale_y", "scale_x")
     return replace(
         outcome,
@@ -53,6 +57,12 @@ def with_findings(
         notes=(finding, *caveat, *outcome.notes),
         figures={"scales": partial(scales_figure, scales)},
     )
+
+
+def _faintness(members: Sequence[Member]) -> Iterator[str]:
+    """A note for a block so wide that no kernel of some kind reads only a few of its columns."""
+    if max(len(member.columns) for member in members) > FEW_COLUMNS:
+        yield "Among so many columns an effect of one alone can be missed; screen tests each."
 
 
 def _phrase(member: Member, block: str) -> str:

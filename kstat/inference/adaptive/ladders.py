@@ -15,13 +15,13 @@ from kstat.kernels.radial import Smooth
 from kstat.measures.adaptive.ladder import (
     Allowance,
     Search,
-    WideBlock,
     fixed_rungs,
     level_rungs,
     line_rungs,
 )
 from kstat.measures.adaptive.members import Members
 from kstat.measures.adaptive.rungs import Rung
+from kstat.measures.adaptive.wide import WideBlock
 from kstat.runtime import parallel_map
 
 # The most pairs of features, for a few rows and for many, and the most pairs of kernels.
@@ -31,7 +31,16 @@ MOST_FEATURES, MOST_LINEAR, MOST_DENSE_LEVELS = 600, 256, 64
 LINE_FEATURES, LINE_MEMBERS = 55, 10
 
 
-def searches(problem: Problem) -> list[Search | None]:
+def searches(problem: Problem) -> list[bool]:
+    """Whether each block has kernels to choose among: bandwidths, or weights for its levels."""
+    counts = [_levels(side) for side in (problem.comparison.x, problem.comparison.y)]
+    # Sparse indicators cannot stand on both sides.
+    if problem.options.kernel is None and 0 < min(counts) <= MOST_DENSE_LEVELS:
+        return [count > 2 for count in counts]
+    return [search is not None for search in _bandwidth_searches(problem)]
+
+
+def _bandwidth_searches(problem: Problem) -> list[Search | None]:
     """How to search each block; None for group labels, and for a kernel without a bandwidth."""
     options, blocks = problem.options, problem.design.blocks
     kernels = per_block("kernel", options.kernel, 1 if problem.test.groups else 2)
@@ -51,7 +60,8 @@ def _search(block: Block, choice: object, options: Options) -> Search | None:
 
 def climb(problem: Problem) -> tuple[Members, Members]:
     """Both blocks' kernels, with features within what the test can afford."""
-    comparison, blocks, found = problem.comparison, problem.design.blocks, searches(problem)
+    comparison, blocks = problem.comparison, problem.design.blocks
+    found = _bandwidth_searches(problem)
     embeddings = (comparison.x, comparison.y)
     needs = [_need(*side) for side in zip(blocks, embeddings, found, strict=True)]
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Floats
 from kstat.kernels.centring import stratum_means
 from kstat.kernels.features import densify
 from kstat.kernels.points import Rows
@@ -91,7 +91,10 @@ class Members:
     def shapes(self) -> list[Shape]:
         """The shape of each member."""
         if self.is_sparse:
-            return [self._projection()]
+            indicators = self.family.features
+            assert isinstance(indicators, sparse.csr_array)
+            shares = np.bincount(indicators.indices) / self.n
+            return [self._level_shape(shares, row.astype(float)) for row in self.weights]
 
         def sums(rows: slice) -> Floats:
             features = densify(self.take(rows).features).astype(float)
@@ -136,14 +139,18 @@ class Members:
         cube = third - 3 * first * second / self.n + 2 * first**3 / self.n**2
         return Shape(Sums(self.n, first, spectrum.square, second), spectrum, cube)
 
-    def _projection(self) -> Shape:
-        """Sparse features are indicators of levels, whose kernel is n times a projection."""
-        features = self.family.features
-        assert isinstance(features, sparse.csr_array)
-        codes: Integers = features.indices
-        diagonal, degrees, n = self.n / np.bincount(codes)[codes] - 1, self.rank - 1, float(self.n)
-        spectrum = Spectrum(np.full(min(degrees, LEADING), n), degrees * n, degrees * n**2)
-        return self._shape(spectrum, np.array([np.sum(diagonal**k) for k in (1, 2, 3)]))
+    def _level_shape(self, shares: Floats, weights: Floats) -> Shape:
+        """For indicators of levels, whose covariance is I - √p√p', with p their ``shares``."""
+        n, mean = self.n, weights @ shares
+        diagonal = weights / shares - 2 * weights + mean
+        top = np.argsort(-weights, kind="stable")[: min(np.count_nonzero(weights), LEADING)]
+        roots = np.sqrt(shares[top])
+        leading = _spectrum(n * (np.eye(len(top)) - np.outer(roots, roots)), weights[top]).leading
+        # Where levels are left out, the least of these is not among the leading eigenvalues.
+        leading = leading[:-1] if len(top) < np.count_nonzero(weights) else leading
+        square = n**2 * (weights**2 @ (1 - 2 * shares) + mean**2)
+        powers = np.array([n * shares @ diagonal**k for k in (1, 2, 3)])
+        return self._shape(Spectrum(leading, float(powers[0]), float(square)), powers)
 
 
 def _spectrum(scatter: Floats, weights: Floats) -> Spectrum:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from kstat.arrays import Floats, Integers
 from kstat.kernels.bandwidth import median_distance
+from kstat.kernels.centring import double_centre
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.features import Features, densify, nystrom, pool_ranks
 from kstat.kernels.points import Points, Rows, even_ranks, separations
@@ -126,6 +127,11 @@ class Space:
     def median(self, kernel: Smooth) -> float:
         """The median distance in the kernel's metric."""
         return median_distance(self._few, kernel.power, kernel.mismatch)
+
+    def dimension(self, mismatch: float) -> float:
+        """In about how many dimensions the points vary: (Σλ)²/Σλ² of their covariance."""
+        products = double_centre(separations(self._few, self._few, mismatch=mismatch))
+        return float(products.trace() ** 2 / np.vdot(products, products))
 
     def scale_reaching(self, kernel: Smooth, share: float) -> float:
         """The multiple of the median at which a row has this share of the others as neighbours.

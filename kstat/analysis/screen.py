@@ -1,5 +1,6 @@
 """Which variables depend on each other."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ TESTS = {"auto": HSIC, "hsic": HSIC, "dcov": DCOV, "kci": HSIC}
 UNSAFE = 2
 # A fixed guess at the time that it takes to set up one pair's permutations.
 SETUP_SECONDS = 1e-3
+# The notes on single variables, of each kind.
+MOST_NOTES = 3
 
 LIMIT_ABOUT = About(
     "Each variable's kernel was fitted on its own rows. A p-value is from resampling, or from "
@@ -108,7 +111,7 @@ def screen(
         _condition(findings, variables, name)
         about = kci.ABOUT
     else:
-        notes += list(kernel_notes(tuple(c.embedding for c in variables.columns)))[:1]
+        notes += islice(kernel_notes(tuple(c.embedding for c in variables.columns)), MOST_NOTES)
         _test_directly(findings, variables)
     subject = "each other" if variables.source.one_sided else variables.names[0]
     behind = f", given {given.given.name}" if given and given.given else ""
@@ -203,10 +206,8 @@ def _omissions(variables: Variables, findings: Findings) -> list[str]:
     notes, names = [], list(variables.left_out)
     if names:
         more = [f"{len(names) - MOST_NAMED:,} more"] if len(names) > MOST_NAMED else []
-        notes.append(
-            "Left out for being constant, nearly all missing or a label for each row: "
-            f"{listing([*names[:MOST_NAMED], *more])}."
-        )
+        causes = " ".join(f"{name}: {variables.left_out[name]}" for name in names[:MOST_NOTES])
+        notes.append(f"Left out as unusable: {listing([*names[:MOST_NAMED], *more])}. {causes}")
     sizes = findings.n[findings.tested]
     if sizes.min() < variables.total:
         least, most = sizes.min(), sizes.max()

@@ -13,20 +13,19 @@ from kstat.arrays import Booleans, Integers
 from kstat.errors import KstatError
 from kstat.formula import Block, Design, as_groups
 from kstat.formula.rows import MIN_ROWS
-from kstat.formula.terms import Terms
+from kstat.formula.terms import Term, Terms
 from kstat.inference.calibrate import calibrate
 from kstat.inference.call import Call
 from kstat.inference.conditional import run_kci
 from kstat.inference.conditional.adjusted import Adjustment, given_of, residuals_of, suited
 from kstat.inference.conditional.kci import kci_result
-from kstat.inference.encode import embed, embed_blocks
-from kstat.inference.layout import Layout, strata_of
+from kstat.inference.encode import embed, embed_blocks, without_unused
+from kstat.inference.layout import Layout
 from kstat.inference.options import OneBandwidth
-from kstat.inference.pipeline import leading_features
+from kstat.inference.pipeline import pose
 from kstat.inference.problem import KernelTest, Problem
 from kstat.inference.sizes import association_of
 from kstat.measures.columns import Column
-from kstat.measures.routes import Comparison
 from kstat.measures.strata import Strata
 from kstat.runtime import parallel_map, require_memory, spans
 
@@ -65,15 +64,25 @@ class Variables:
         try:
             self.designs.append(source.subset(terms, given=source.given))
         except KstatError as error:
-            gaps = source.missing(terms[0])
-            if self.call.options.na_action == "raise" and gaps is not None:
+            if not self._may_leave_out(terms[0]):
                 raise
-            if gaps is None or np.count_nonzero(~gaps) >= MIN_ROWS:
-                # A variable that says nothing may stand behind the bar; one with bad values not.
-                source.subset(given=(*terms, *source.given))
             self.left_out[terms[0].name] = str(error)
         else:
             self.terms.append(terms)
+
+    def _may_leave_out(self, term: Term) -> bool:
+        """A column is left out whatever its fault, and an expression only if it says nothing."""
+        source, is_column = self.source, term.columns == (term.name,)
+        try:
+            gaps = source.missing(term)
+            if self.call.options.na_action == "raise" and gaps is not None:
+                return False
+            if gaps is None or np.count_nonzero(~gaps) >= MIN_ROWS:
+                # A variable that says nothing may stand behind the bar; one with bad values not.
+                source.subset(given=(term, *source.given))
+        except KstatError:
+            return is_column
+        return True
 
     def _pairs(self) -> Integers:
         size = len(self.terms)
@@ -140,15 +149,11 @@ class Variables:
         return self.source.subset(left, right, given=self.source.given)
 
     def member(self, pair: int) -> tuple[Problem, Integers]:
-        """One pair's problem, under the kernels fitted to each variable alone, and its rows."""
-        options = self.call.options
+        """One pair's problem, as the single test poses it, and its rows."""
         design = self.design(pair)
         levels = design.given and Block((as_groups(design.given),))
-        design, strata = strata_of(replace(design, given=levels), self.call.name)
-        x, y = (self.columns[k].on(self._mask(design)) for k in self.pairs[pair])
-        comparison = Comparison(x, y, strata=strata)
-        layout = Layout.of(design, strata, partial(leading_features, comparison))
-        return Problem(self.test, design, options, layout, comparison), design.rows
+        call = replace(self.call, options=without_unused(design.blocks, self.call.options))
+        return pose(self.test, call, replace(design, given=levels)), design.rows
 
     def resampled(self, pair: int, draws: int) -> Trial:
         """One pair's test by resampling."""

@@ -42,7 +42,7 @@ def _aligned_column(column: Floats, strata: Strata) -> Floats:
 def _is_stray(column: Floats, strata: Strata) -> Booleans:
     """The column's far values, but for those of a stratum that lies far out as a whole."""
     [middle], [reach] = far_bounds(column[None])
-    is_far = np.abs(column - middle) > reach
+    is_far: Booleans = np.abs(column - middle) > reach
     if not is_far.any():
         return is_far
     lowest, highest = np.full((2, len(strata.sizes)), [[np.inf], [-np.inf]])

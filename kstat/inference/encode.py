@@ -1,7 +1,8 @@
 """A block of variables becomes points under a kernel, chosen by the variables' types."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,24 @@ def embed_blocks(
     blocks: tuple[Block, ...], options: Options, *, fit: bool = True
 ) -> list[Embedding]:
     """Each block under its share of the options. A search starts from the median bandwidth."""
+    embeddings, unused = _embedded(blocks, options, fit)
+    if unused:
+        raise KstatError(next(iter(unused.values())))
+    return embeddings
+
+
+def without_unused(blocks: tuple[Block, ...], options: Options) -> Options:
+    """The options, less a kernel, a bandwidth or an exponent that serves none of these blocks."""
+    usual: dict[str, Any] = {"kernel": None, "bandwidth": "median", "exponent": 1.0}
+    if all(getattr(options, name) == value for name, value in usual.items()):
+        return options
+    return replace(options, **{name: usual[name] for name in _embedded(blocks, options, False)[1]})
+
+
+def _embedded(
+    blocks: tuple[Block, ...], options: Options, fit: bool
+) -> tuple[list[Embedding], dict[str, str]]:
+    """The embeddings, and why each option that they do not use has no meaning."""
     kernels = per_block("kernel", options.kernel, len(blocks))
     bandwidths = per_block(
         "bandwidth", "median" if options.searches else options.bandwidth, len(blocks)
@@ -35,8 +54,7 @@ def embed_blocks(
         embed(*task, scale=options.scale, exponent=options.exponent, fit=fit)
         for task in zip(blocks, kernels, bandwidths, strict=True)
     ]
-    _refuse_unused(blocks, embeddings, kernels, bandwidths, options)
-    return embeddings
+    return embeddings, dict(_unused(blocks, embeddings, kernels, bandwidths, options))
 
 
 def embed(
@@ -124,7 +142,11 @@ def _typed_parts(
         parts.append(Gaussian(bandwidth))
     if "table" in unread:
         parts.append(Spectrum())
-    return [*parts, Hamming()] if "nominal" in unread else parts
+    if "nominal" in unread:
+        # Beside a kernel in the user's own units, this one too takes nothing from the sample.
+        is_fixed = any(_needs_own_units(leaf) for part in parts for leaf in part.leaves)
+        parts.append(Hamming((1.0,) * len(points.nominal) if is_fixed else ()))
+    return parts
 
 
 def _as_levels(points: Points) -> Points:
@@ -162,13 +184,13 @@ def _needs_own_units(kernel: Kernel) -> bool:
     )
 
 
-def _refuse_unused(
+def _unused(
     blocks: tuple[Block, ...],
     embeddings: list[Embedding],
     kernels: tuple[OneKernel, ...],
     bandwidths: tuple[OneBandwidth, ...],
     options: Options,
-) -> None:
+) -> Iterator[tuple[str, str]]:
     """An option given once must serve some block; one given for each block must serve its own."""
     chosen = [as_kernel(kernel, options.exponent) for kernel in kernels]
     # A matrix or a text brings its own distances.
@@ -188,14 +210,20 @@ def _refuse_unused(
         value = getattr(options, name)
         if not (all if isinstance(value, tuple | list) else any)(served):
             idle = embeddings[served.index(False)]
-            raise KstatError(
-                f"{name}={value!r} has no meaning for {idle.name}, which takes the "
-                f"{idle.kernel.title} kernel as it stands; leave it out"
+            yield (
+                name,
+                (
+                    f"{name}={value!r} has no meaning for {idle.name}, which takes the "
+                    f"{idle.kernel.title} kernel as it stands; leave it out"
+                ),
             )
     leaves = [leaf for embedding in embeddings for leaf in embedding.kernel.leaves]
     has_dist = any(v.kind == "dist" for block in blocks for v in block.variables)
     if options.exponent != 1 and not (has_dist or Distance(options.exponent) in leaves):
-        raise KstatError(
-            'exponent has meaning only for dist(), or for columns under kernel="distance"; '
-            "leave it out"
+        yield (
+            "exponent",
+            (
+                'exponent has meaning only for dist(), or for columns under kernel="distance"; '
+                "leave it out"
+            ),
         )

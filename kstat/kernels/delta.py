@@ -32,21 +32,31 @@ class Delta(Kernel):
         return frozenset({"nominal"})
 
 
+@dataclass(frozen=True, repr=False)
 class Hamming(Kernel):
-    """1/(1 + h), where h nominal variables differ: the default for levels among other variables.
+    """1/(1 + h), the default for levels among other variables.
+
+    Each nominal variable in which two rows differ adds √L to h, L being its number of levels.
 
     A product of delta kernels is 0 unless all levels agree, so that in a table of small cells it
     relates no two rows. This is the mean of ρ^h over ρ from 0 to 1, which holds every main effect
-    and every interaction. On one variable alone it is the delta kernel, halved and shifted.
+    and every interaction. Two rows share a level about once in L, so with √L the pairs that do and
+    those that do not add about as much to the statistic's null variance.
     """
+
+    weights: tuple[float, ...] = field(default=(), repr=False)
 
     name = "Hamming"
 
+    def fit(self, points: Points) -> Self:
+        roots = (float(codes.max() + 1) ** 0.5 for codes in points.nominal)
+        return self if self.weights else replace(self, weights=tuple(roots))
+
     def gram(self, a: Points, b: Points) -> Floats:
-        unequal = np.ones((a.n, b.n), dtype=np.min_scalar_type(len(a.nominal) + 1))
-        for left, right in zip(a.nominal, b.nominal, strict=True):
-            unequal += left[:, None] != right
-        return 1 / unequal
+        out = np.ones((a.n, b.n))
+        for weight, left, right in zip(self.weights, a.nominal, b.nominal, strict=True):
+            out += weight * (left[:, None] != right)
+        return np.reciprocal(out, out=out)
 
     def diagonal(self, points: Points) -> Floats:
         return np.ones(points.n)

@@ -96,14 +96,18 @@ class Points:
         unit = np.concatenate([np.ptp(part, axis=0) for part in self.numeric])
         unit = np.minimum(np.where(unit > 0, unit, 1), reach)
         ranged = replace(centred, spread=unit)
+        powers = parallel_map(lambda rows: ranged.take(rows).powers(), self._chunks(), "Scaling")
+        return replace(ranged, spread=unit * deviations(np.asarray(sum(powers))))
 
-        def powers(rows: slice) -> Floats:
-            values = ranged.take(rows).coordinates
-            return np.stack([values.sum(axis=1), np.vecdot(values, values)])
-
-        first, second = np.asarray(sum(parallel_map(powers, self._chunks(), "Scaling")))
-        deviation = np.sqrt((second - is_bent * first**2 / self.n) / (self.n - 1))
-        return replace(ranged, spread=unit * np.where(deviation > 0, deviation, 1))
+    def powers(self) -> Floats:
+        """The sums of each coordinate's powers 0, 1 and 2: over all values, and over the near."""
+        values = self.coordinates
+        whole = np.stack([np.full(self.width, self.n), values.sum(1), np.vecdot(values, values)])
+        if self.reach is None or self.spread is None:
+            return np.stack([whole, whole])
+        is_near = np.abs(values) <= (self.reach / self.spread)[:, None]
+        near = values * is_near
+        return np.stack([whole, [is_near.sum(1), near.sum(1), np.vecdot(near, near)]])
 
     def _far_bounds(self, gap: float) -> Floats:
         columns = [column for part in self.numeric for column in part.T]
@@ -173,6 +177,16 @@ class Points:
 
     def _chunks(self) -> list[slice]:
         return spans(self.n, max(256, CHUNK_VALUES // max(self.width, 1)))
+
+
+def deviations(powers: Floats) -> Floats:
+    """From `Points.powers`, the standard deviations by which to scale; 1 for a constant.
+
+    That of the near values keeps their weight. Half that of all keeps the far from ruling the rest.
+    """
+    count, first, second = powers.swapaxes(0, 1)
+    whole, near = np.sqrt(np.maximum(second - first**2 / count, 0) / (count - 1))
+    return np.where(whole > 0, np.maximum(near, whole / 2), 1)
 
 
 def even_ranks(n: int, size: int) -> Integers:

@@ -11,7 +11,7 @@ from kstat.errors import KstatError
 from kstat.kernels.bandwidth import EXACT_ROWS
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.features import POOL_ROWS, FeatureMap, pool_ranks
-from kstat.kernels.points import Points, even_ranks
+from kstat.kernels.points import Points, deviations, even_ranks
 from kstat.measures.factor import FactorPair
 from kstat.measures.feature_sums import FeatureSums, regularised
 from kstat.measures.pair import SAMPLE_ROWS
@@ -24,7 +24,7 @@ END_VALUES = 1024
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    """A block's sums of coordinates and of their squares, and its counts of levels.
+    """A block's `Points.powers`, and its counts of levels.
 
     ``ends`` holds each numeric column's least and greatest values, in their own units.
     """
@@ -36,11 +36,10 @@ class Census:
     @classmethod
     def of(cls, points: Points, like: Points, levels: list[int]) -> "Census":
         """In the units of ``like``, for nominal columns with these numbers of levels."""
-        values = points.in_units(like).coordinates
         pairs = zip(points.nominal, levels, strict=True)
         counts = tuple(np.bincount(codes, minlength=count) for codes, count in pairs)
         return cls(
-            np.stack([values.sum(axis=1), np.vecdot(values, values)]),
+            points.in_units(like).powers(),
             counts,
             _ends(points.coordinates),
         )
@@ -61,13 +60,12 @@ class Census:
         """``like`` with the centre and spread of all rows, as far as it has any."""
         if like.centre is None:
             return like
-        mean = self.sums[0] / n
+        mean = self.sums[0, 1] / n
         # A bent column stays centred on its middle.
         shift = mean if like.reach is None else np.where(np.isinf(like.reach), mean, 0)
         if like.spread is None:
             return replace(like, centre=like.centre + shift)
-        deviation = np.sqrt(np.maximum(self.sums[1] - n * mean**2, 0) / (n - 1))
-        spread = like.spread * np.where(deviation > 0, deviation, 1)
+        spread = like.spread * deviations(self.sums)
         return replace(like, centre=like.centre + like.spread * shift, spread=spread)
 
 

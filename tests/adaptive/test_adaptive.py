@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import kstat
 from kstat.measures.adaptive import members
@@ -173,7 +174,8 @@ def test_many_small_groups():
     rng = np.random.default_rng(0)
     codes = np.repeat(np.arange(150), 4)
     data = {"y": rng.normal(size=600), "g": np.char.add("g", codes.astype(str))}
-    assert adaptive("y ~ g", data).pvalue > 0.05
+    nulls = [adaptive("y ~ g", data | {"y": y}).pvalue for y in rng.normal(size=(15, 600))]
+    assert stats.kstest(nulls, "uniform").pvalue > 0.01
     data["y"] += 0.6 * rng.normal(size=150)[codes]
     assert adaptive("y ~ g", data).pvalue == 1 / 200
 
@@ -207,9 +209,9 @@ def test_options_without_meaning_are_refused(options):
         adaptive("y ~ x", sample(), kstat.hsic_test, **options)
 
 
-def test_two_factors_have_no_bandwidth_to_search():
-    fixed = kstat.mmd_test("g ~ h", sample(), rng=1, n_resamples=199)
-    assert adaptive("g ~ h", sample()).pvalue == fixed.pvalue
+def test_a_two_by_two_table_leaves_nothing_to_search():
+    fixed = kstat.mmd_test("C(x > 0) ~ h", sample(), rng=1, n_resamples=199)
+    assert adaptive("C(x > 0) ~ h", sample()).pvalue == fixed.pvalue
 
 
 @pytest.mark.parametrize("formula", ["y ~ h", "y + z ~ x"])

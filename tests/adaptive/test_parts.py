@@ -30,10 +30,11 @@ def test_moments_are_those_of_all_permutations():
     np.testing.assert_allclose(footing.sd, np.std(every, axis=0, dtype=float), rtol=1e-4)
 
 
-def test_sparse_levels_have_the_shape_of_dense_ones():
+@pytest.mark.parametrize("weights", [[1, 1, 1, 1, 1], [0.1, 0.2, 0.3, 0.7, 1], [0, 0, 1, 0, 0]])
+def test_sparse_levels_have_the_shape_of_dense_ones(weights):
     codes = np.repeat(np.arange(5), [1, 2, 3, 7, 9])
     rungs = (level_indicators(codes, sparse) for sparse in (True, False))
-    a, b = (Members([r.holding(Member("", 1, np.ones(5)))], 22).shapes()[0] for r in rungs)
+    a, b = (Members([r.holding(Member("", 1, np.array(weights)))], 22).shapes()[0] for r in rungs)
     for value in (lambda s: s.sums.u_square, lambda s: s.diagonal_cube, lambda s: s.skew):
         assert value(a) == pytest.approx(value(b), rel=1e-4)
 

@@ -157,3 +157,22 @@ def test_networkx_export(data, monkeypatch):
 def test_refusals(data, formula, options, words):
     with pytest.raises(kstat.KstatError, match=words):
         kstat.causal_graph(formula, data, **options)
+
+
+@pytest.mark.parametrize(
+    "copies",
+    [
+        lambda x: {"copy": x.round(1)},
+        lambda x: {"copy": np.exp(x).round(2), "other": (3 * x).round(1)},
+        lambda x: {"copy": x + np.random.default_rng(9).normal(size=len(x)) / 100},
+    ],
+)
+def test_copies_of_a_cause_leave_it_its_edge(copies):
+    x, e, apart = np.random.default_rng(3).normal(size=(3, 300))
+    data = {"x": x, "y": x + e / 2, "apart": apart, **copies(x)}
+    graph = kstat.causal_graph("~ .", data, alpha=0.01)
+    edges = {frozenset(ends) for ends in graph.edges[["source", "target"]].values}
+    assert {"x", "y"} in edges
+    assert not any("apart" in edge for edge in edges)
+    assert "cannot choose" in " ".join(graph.notes)
+    assert len(kstat.select_variables("y ~ .", data).selected) == 1

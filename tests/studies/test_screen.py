@@ -47,17 +47,37 @@ def test_each_pair_has_the_single_test_s_statistic(test, missing, n):
         assert row.effect == pytest.approx(single.effect, abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    "options", [{"null": "spectral"}, {"null": "permutation"}, {"adjust": "maxT"}]
-)
-def test_a_kernel_is_fitted_on_its_own_rows_and_paired_on_the_shared(options):
+@pytest.mark.parametrize("bar", ["", " | site"])
+@pytest.mark.parametrize("options", [{"null": "permutation"}, {"adjust": "maxT"}])
+def test_a_resampled_pair_is_the_single_test(bar, options):
+    data = mixed(missing=0.1)
+    data["a"] += 9 * pd.factorize(data["site"])[0]
+    row = kstat.screen(f"a ~ skewed{bar}", data, rng=1, **options).tidy().iloc[0]
+    single = kstat.hsic_test(f"a ~ skewed{bar}", data, rng=1)
+    assert (row.statistic, row.effect) == pytest.approx((single.statistic, single.effect))
+    assert row.p_value == pytest.approx(single.pvalue, abs=0.02)
+
+
+def test_a_bandwidth_is_for_the_pairs_that_can_take_one():
+    table = kstat.screen("~ a + site + C(flag)", mixed(), bandwidth=1, n_resamples=99).tidy()
+    assert len(table) == 3
+
+
+def test_an_unusable_column_is_left_out_and_named():
+    data = mixed().assign(ratio=lambda rows: rows["a"].mask(rows.index == 0, np.inf))
+    result = kstat.screen("a ~ b + ratio + skewed", data, null="spectral")
+    assert set(result.tidy()["x"]) == {"b", "skewed"}
+    assert any("ratio" in note and "infinit" in note for note in result.notes)
+
+
+def test_the_limit_law_s_kernel_is_fitted_on_its_own_rows_and_paired_on_the_shared():
     data = mixed(missing=0.2)[["a", "skewed"]]
     shared = data.notna().all(axis=1)
     grams = []
     for name in data:
         own = data[name].dropna()
         grams.append(median_gram(own)[np.ix_(shared[own.index], shared[own.index])])
-    found = kstat.screen("~ .", data, **options).tidy()["statistic"][0]
+    found = kstat.screen("~ .", data, null="spectral").tidy()["statistic"][0]
     assert found == pytest.approx(hsic_statistic(*grams), rel=1e-9)
 
 

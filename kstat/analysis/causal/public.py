@@ -100,7 +100,7 @@ def causal_graph(
         nodes=tuple(term.name for term in terms),
         alpha=alpha,
         n=source.frame.n_rows,
-        n_tests=sum(len(search.verdicts(pair)) for pair in list(search.made)),
+        n_tests=search.n_tests,
         notes=(*notes, *_search_notes(search, arrows, names)),
         _edges=_edge_table(edges, arrows, names),
         _removed=removed,
@@ -253,6 +253,14 @@ def _search_notes(search: Search, arrows: Arrows, names: list[str]) -> Iterable[
         yield (
             f"{count(skipped, 'test')} could not be made, for lack of rows or because the given "
             "variables fix another exactly; edges that they would have removed remain."
+        )
+    if stand_ins := search.stand_ins():
+        y, x, z = (names[node] for node in stand_ins[0])
+        edges = count(len({frozenset(found[:2]) for found in stand_ins}), "edge")
+        yield (
+            f"Some variables tell so nearly the same that the tests cannot choose among them, as "
+            f"{x} and {z} do of {y}. That keeps {edges}, not all of which need be real; leave "
+            "copies and totals out."
         )
     if search.adjacent.sum(axis=1).max() - 1 > search.max_given:
         yield (

@@ -1,4 +1,9 @@
-"""The first half of the PC search: which variables no set of others separates."""
+"""The first half of the PC search: which variables no set of others separates.
+
+A test of y and x given z has no power if z nearly fixes x, as a rounded copy does. Then x and z
+each seem to separate y from the other, though y depends on both. No graph allows that, by the
+intersection property of conditional independence. Such a separation is void, and both edges stay.
+"""
 
 import math
 from collections import defaultdict
@@ -16,6 +21,9 @@ Pair = tuple[int, int]
 Nodes = tuple[int, ...]
 
 MOST_TESTS = 200_000
+# Only a dependence whose p-value is this many times below α makes a separation void. A weaker one
+# can vanish given any further variable, by chance.
+CLEAR = 100
 
 
 @dataclass(frozen=True, order=True)
@@ -36,6 +44,7 @@ class Search:
     """Tests of pairs of nodes, each made once. ``adjacent`` loses the pairs that are separated.
 
     All tests of one size are chosen before any edge goes, so the nodes' order does not matter.
+    ``void`` holds the void separations, each with the y, x and z that make it so.
     """
 
     tester: Tester
@@ -44,12 +53,15 @@ class Search:
     alpha: float
     max_given: int
     made: dict[Pair, dict[Nodes, Verdict | None]] = field(default_factory=lambda: defaultdict(dict))
+    void: dict[tuple[Pair, Nodes], Nodes] = field(default_factory=dict)
+    _checks: dict[tuple[Pair, Nodes], Verdict | None] = field(default_factory=dict)
 
     def separate(self) -> None:
         """Remove each edge that some set of its ends' neighbours separates, small sets first."""
         for size in range(self.max_given + 1):
             edges = self.edges()
             self._test(edges, [size])
+            list(parallel_map(self._check, edges, "Separations"))
             for pair in edges:
                 weakest = self.weakest(pair)
                 # A pair that can never be tested has nothing to show for an edge.
@@ -61,8 +73,18 @@ class Search:
         return [(int(a), int(b)) for a, b in np.argwhere(np.triu(self.adjacent))]
 
     def verdicts(self, pair: Pair) -> list[Verdict]:
-        """The tests made of a pair so far."""
-        return [verdict for verdict in self.made[pair].values() if verdict]
+        """The tests made of a pair so far, less the void ones."""
+        return [v for v in self.made[pair].values() if v and (pair, v.given) not in self.void]
+
+    @property
+    def n_tests(self) -> int:
+        """The number of tests made."""
+        tests = {(pair, z): v for pair, made in self.made.items() for z, v in made.items()}
+        return sum(verdict is not None for verdict in (self._checks | tests).values())
+
+    def stand_ins(self) -> list[Nodes]:
+        """Each y, x and z where y keeps its edge to x only because z can stand in for x."""
+        return sorted({found for (pair, _), found in self.void.items() if self.adjacent[pair]})
 
     def weakest(self, pair: Pair) -> Verdict | None:
         """The test that came closest to separating the pair."""
@@ -81,16 +103,48 @@ class Search:
             if not self.adjacent[a, b]
         ]
         self._test(sorted({(a, b) for a, _, b in triples}), range(self.max_given + 1))
-        evidence = {}
+        evidence, alike = {}, {ends for _, x, z in self.stand_ins() for ends in ((x, z), (z, x))}
         for a, c, b in triples:
-            verdicts = self.verdicts((a, b))
-            without, with_c = (
-                max((v.pvalue for v in verdicts if (c in v.given) == held), default=0.0)
-                for held in (False, True)
-            )
+            best = [0.0, 0.0]
+            for verdict in self.verdicts((a, b)):
+                holds_c = any(z == c or (z, c) in alike for z in verdict.given)
+                best[holds_c] = max(best[holds_c], verdict.pvalue)
+            without, with_c = best
             is_told = min(without, with_c) > 0 and max(without, with_c) > self.alpha
             evidence[a, c, b] = math.log(without) - math.log(with_c) if is_told else 0.0
         return evidence
+
+    def _check(self, pair: Pair) -> None:
+        """Set aside the pair's void separations, from the best down to the first sound one."""
+        while (verdict := self.weakest(pair)) and verdict.pvalue > self.alpha:
+            if not (found := self._stand_in(pair, verdict.given)):
+                return
+            self.void[pair, verdict.given] = found
+
+    def _stand_in(self, pair: Pair, given: Nodes) -> Nodes:
+        """The ends y and x and a given z that can change places with x; or nothing."""
+        for z in given:
+            rest = tuple(node for node in given if node != z)
+            without = self._verdict(pair, rest)
+            if without is None:
+                continue
+            # A further copy among the rest may be what hides the dependence.
+            is_hidden = without.pvalue > self.alpha / CLEAR
+            earlier = self._stand_in(pair, rest) if is_hidden else ()
+            if is_hidden and not earlier:
+                continue
+            for y, x in (pair, pair[::-1]):
+                swapped = self._verdict((min(y, z), max(y, z)), tuple(sorted((*rest, x))))
+                if swapped is None or swapped.pvalue > self.alpha:
+                    return earlier or (y, x, z)
+        return ()
+
+    def _verdict(self, pair: Pair, given: Nodes) -> Verdict | None:
+        if given in self.made.get(pair, ()):
+            return self.made[pair][given]
+        if (pair, given) not in self._checks:
+            [self._checks[pair, given]] = self.tester(given, [pair])
+        return self._checks[pair, given]
 
     def _neighbours(self, pair: Pair) -> Iterator[list[int]]:
         for end in pair:

@@ -180,7 +180,7 @@ class StoppingRule:
             except KstatError:
                 self.notes = ("The rows are too few to test further variables given these.",)
                 pvalue = None
-            self._pvalues[place, key] = pvalue or 1.0
+            self._pvalues[place, key] = 1.0 if pvalue is None else pvalue
         return self._pvalues[place, key]
 
     def _conditioned(self, given: tuple[int, ...]) -> Conditioned:

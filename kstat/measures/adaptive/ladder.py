@@ -81,7 +81,7 @@ def level_rungs(
     if 1 < rung.rank <= len(levels):
         # If not all can be tried, the commonest are. Equal ones stay or go together.
         cut = np.sort(shares)[-allowed.members - 1] if rung.rank > allowed.members else 0
-        own = np.flatnonzero(shares > cut)
+        own = np.flatnonzero(shares > cut).tolist()
         members += [
             Member("one level", 0.2 / len(own), np.eye(1, rung.rank, at)[0], columns=(levels[at],))
             for at in own

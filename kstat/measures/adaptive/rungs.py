@@ -106,7 +106,10 @@ def rotated(rung: Rung, sample: Rows, rank: int, faintest: float) -> tuple[Rung,
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Points on which kernels are fitted, by way of a sample that follows from their values."""
+    """Points on which kernels are fitted, by way of a sample that follows from their values.
+
+    Their ``centre``, if they have one, is 0.
+    """
 
     points: Points
 
@@ -118,7 +121,7 @@ class Space:
     @cached_property
     def sample(self) -> Points:
         """The sample's points."""
-        return self.points.take(self.rows).compact()
+        return replace(self.points.take(self.rows).compact(), centre=self.points.centre)
 
     @cached_property
     def _few(self) -> Points:

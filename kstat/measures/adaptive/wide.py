@@ -97,7 +97,10 @@ class WideBlock:
 
     @cached_property
     def _scores(self) -> Floats:
-        return self._warped(normal_scores, self.points)
+        """The normal scores, with signs that follow from the values, for columns to be summed."""
+        scores = self._warped(normal_scores, self.points)
+        scores *= np.where(np.vecdot(scores, scores) @ scores < 0, -1, 1)
+        return scores
 
     @cached_property
     def _spreads(self) -> Floats:
@@ -110,7 +113,9 @@ class WideBlock:
     @cached_property
     def _space(self) -> Space:
         numeric = (self._tamed,) if self.points.numeric else ()
-        return Space(replace(self.points, numeric=numeric, spread=1 / self._spreads))
+        # Rows are sampled by their distance from a centre, so the columns' order plays no part.
+        centre = np.zeros(self.points.width)
+        return Space(replace(self.points, numeric=numeric, centre=centre, spread=1 / self._spreads))
 
     @cached_property
     def _lines(self) -> list[tuple[Space, float]]:
@@ -155,9 +160,8 @@ class WideBlock:
             axes, spectrum = rotated(scaled, self._space.rows, allowed.linear, NEGLIGIBLE_AXIS)
             yield axes.holding(Member(LINEAR, 0.2, spectrum, LINEAR))
             if width:
-                signs = np.where(self._radius @ self._scores < 0, -1, 1)
                 count = min(allowed.linear, 2 * allowed.features)
-                yield self._shared(LINEAR, 0.1, [self._scores * signs], count)
+                yield self._shared(LINEAR, 0.1, [self._scores], count)
             left = 0
         else:
             sizes = [1] * width + [rung.rank for rung in factors]

@@ -148,7 +148,11 @@ def _refuse(term: Term, fault: Literal["undefined", "infinite"], cells: Booleans
     if cells.any():
         count = np.count_nonzero(cells.reshape(len(cells), -1).any(axis=1))
         has_ranks = fault == "infinite" and not term.is_matrix
-        other = f"test rank({term.text})" if has_ranks else "compute it in another way"
+        other = (
+            f"use ranks: rank({term.text}), or a test such as wilcox_test"
+            if has_ranks
+            else "compute it in another way"
+        )
         raise KstatError(
             f"{term.name} is {fault} in {count:,} of {len(cells):,} rows. "
             f"Remove those rows, make them missing, or {other}."

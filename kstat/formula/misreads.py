@@ -17,13 +17,15 @@ _FOOT_ROWS = 4
 
 
 def total_notes(frame: Frame, columns: Collection[str], rows: Integers) -> tuple[str, ...]:
-    """A note on a row at the foot that adds up the others, or a refusal if it is labelled so."""
+    """A note on a row at the foot that adds up the others, or a refusal if that is no chance."""
     for row in rows[-_FOOT_ROWS:].tolist():
         if sums := [name for name in columns if is_total(frame[name], row)]:
             found = f"In {first_few(sums)}, a row at the foot holds the sum of the rows above"
             remedy = "leave it out, as with skipfooter= in pandas.read_csv() or --ignore-lines."
             if label := frame.summary_label(row):
                 raise KstatError(f"{found}, and is labelled {label!r}. It is no data: {remedy}")
+            if len(sums) > 1:
+                raise KstatError(f"{found}. It is no data: {remedy}")
             return (f"{found}. If it is a row of totals, {remedy}",)
     return ()
 

@@ -95,8 +95,10 @@ def test_a_labelled_total_is_refused(foot, options):
         read(TABLE + foot, **options)
 
 
-def test_an_unlabelled_total_gets_a_note_and_an_outlier_none():
-    assert "'y', 'x', a row at the foot" in read(TABLE + ",60,19\n").notes[0]
+def test_an_unlabelled_total_is_noted_in_one_column_and_refused_in_two():
+    assert "'y', a row at the foot" in read(TABLE + ",60,3\n").notes[0]
+    with pytest.raises(KstatError, match="'y', 'x', a row at the foot"):
+        read(TABLE + ",60,19\n")
     assert not read(TABLE + "Total,75,30\n").notes
 
 

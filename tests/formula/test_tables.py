@@ -127,6 +127,12 @@ def test_a_factorial_experiment_is_no_table_of_counts(seed):
         assert build_design(formula, runs).n == 24
 
 
+def test_traits_of_subjects_can_be_tested_beside_their_counts():
+    visits = grid(id=range(12), visit=range(4)).assign(count=RNG.poisson(5, 48))
+    visits = visits.assign(arm=visits.id % 2, sex=visits.id % 3 > 0)
+    assert build_design("sex ~ arm", visits, cluster="id").n == 48
+
+
 def test_levels_lost_to_missing_values_are_named():
     data = grid(site=["east", "north", "west"], dose=[1, 2, 5], k=range(4)).assign(
         y=RNG.normal(size=36)

@@ -83,6 +83,15 @@ def _count_columns(
     counts: list[str],
     is_named: bool,
 ) -> list[str]:
+    if is_named and len(tested) > 1:
+        # A column that only names the tested variables' cells would hide that they are needed.
+        cells = _cells(codes, tested)
+        codes = {
+            name: own
+            for name, own in codes.items()
+            if name in (*tested, *counts)
+            or not _size(own) == _size(cells) == _size(dense_codes(own, cells))
+        }
     labels = {
         name
         for name, own in codes.items()
@@ -91,8 +100,8 @@ def _count_columns(
     key = _key(codes, tested, labels)
     if not key:
         # R's own name needs no more than an even grid: a factor may have been dropped.
-        cells = np.bincount(_cells(codes, tested)) if len(tested) > 1 else np.empty(0)
-        is_even = len(cells) == prod(_size(codes[name]) for name in tested) and not cells.std()
+        sizes = np.bincount(_cells(codes, tested)) if len(tested) > 1 else np.empty(0)
+        is_even = len(sizes) == prod(_size(codes[name]) for name in tested) and not sizes.std()
         return ["Freq"] if is_even and "Freq" in counts else []
     # These only relabel or coarsen one of the key's columns.
     derived = {

@@ -127,6 +127,13 @@ def test_a_factorial_experiment_is_no_table_of_counts(seed):
         assert build_design(formula, runs).n == 24
 
 
+def test_counts_are_found_beside_a_joint_label_and_without_a_factor():
+    table = grid(a="pq", b="rs", c="tuv").assign(Freq=np.arange(12) ** 2)
+    for data in (table.assign(ab=table.a + table.b), table.drop(columns="c")):
+        with pytest.raises(KstatError, match="'Freq'"):
+            build_design("a ~ b", data)
+
+
 def test_traits_of_subjects_can_be_tested_beside_their_counts():
     visits = grid(id=range(12), visit=range(4)).assign(count=RNG.poisson(5, 48))
     visits = visits.assign(arm=visits.id % 2, sex=visits.id % 3 > 0)

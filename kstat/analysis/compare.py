@@ -97,7 +97,7 @@ def compare(
     """
     call = Call.of(compare, locals())
     source = call.source()
-    case = Case(source.design())
+    case = Case(source.design(ranked=True))
     swapped = spell(source.blocks[::-1], source.given, False) if case.group_side == 0 else formula
 
     def attempt(trial: Trial) -> Trial:
@@ -185,6 +185,7 @@ def _row(trial: Trial) -> dict[str, object]:
         "notes": " ".join(result.notes),
         "call": result.call,
         "reason": None,
+        "direction": result.direction,
     }
 
 
@@ -229,6 +230,12 @@ def _is_floor(result: HTest) -> bool:
 def _notes(trials: list[Trial], results: dict[str, HTest], case: Case) -> Iterator[str]:
     if len(results) > 1:
         yield "The p-values are not adjusted: the smallest of them is no valid p-value."
+    signed: dict[str, list[str]] = {}
+    for label, result in results.items():
+        if result.direction and not (result.is_direction_plain and case.group_side is None):
+            signed.setdefault(result.direction, []).append(label)
+    for direction, labels in signed.items():
+        yield f"{listing(labels)}: {direction}"
     if floored := [label for label, result in results.items() if _is_floor(result)]:
         yield f"As small as their draws allow: {listing(floored)}. Raise n_resamples to go lower."
     if case.group_side is not None and case.distinct[case.group_side] > 2:

@@ -19,7 +19,7 @@ from kstat.inference.documented import documented
 from kstat.inference.options import MOST_RESAMPLES, Seed
 from kstat.render.numbers import count, listing, percent
 from kstat.results import About, Table
-from kstat.runtime import parallel_map, require_memory, spans, working
+from kstat.runtime import joblib_map, parallel_map, require_memory, spans, working
 
 MOST_RUNS = 10_000_000
 # Enough tasks to keep a cluster busy and the bar moving, and few enough to be cheap to send.
@@ -134,14 +134,10 @@ def _simulate(
     simulation: Simulation, cells: list[Cell], runs: int, n_jobs: int
 ) -> tuple[Floats, dict[str, str]]:
     """The p-values by cell, run and test, and a refusal of each test that made any."""
-    from joblib import Parallel, delayed
-
     shape = (len(cells), runs, len(simulation.tests))
     require_memory(10 * np.prod(shape, dtype=float), "the p-values of this study", "lower runs")
     tasks = list(product(range(len(cells)), spans(runs, -(-runs * len(cells) // TASKS))))
-    finished = Parallel(n_jobs, return_as="generator")(
-        delayed(simulation.pvalues)(cells[cell], span) for cell, span in tasks
-    )
+    finished = joblib_map(simulation.pvalues, [(cells[cell], span) for cell, span in tasks], n_jobs)
     pvalues, refusals = np.empty(shape), dict[str, str]()
 
     def collect(task: tuple[int, slice]) -> None:

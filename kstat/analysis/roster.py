@@ -152,8 +152,8 @@ ROSTER = {
     "kci_test": Entry(kci_test, "any dependence left", (TWO_SIDES, GIVEN)),
     "hsconic_test": Entry(hsconic_test, "any dependence left", (TWO_SIDES, GIVEN), _local_seconds),
     "t_test": Entry(t_test, "a difference in mean", OF_GROUPS),
-    "wilcox_test": Entry(wilcox_test, "a shift", (*OF_GROUPS, ONE_RESPONSE)),
-    "kruskal_test": Entry(kruskal_test, "a shift", (*OF_GROUPS, ONE_RESPONSE)),
+    "wilcox_test": Entry(wilcox_test, "a shift, or unlike spreads", (*OF_GROUPS, ONE_RESPONSE)),
+    "kruskal_test": Entry(kruskal_test, "a shift, or unlike spreads", (*OF_GROUPS, ONE_RESPONSE)),
     "ks_test": Entry(ks_test, "any difference, best a shift", (*OF_GROUPS, ONE_RESPONSE)),
     "runs_test": Entry(runs_test, "any difference, weakly", (*OF_GROUPS, ONE_RESPONSE)),
     "friedman_rafsky_test": Entry(

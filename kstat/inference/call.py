@@ -104,9 +104,9 @@ class Call:
             time=options.time,
         )
 
-    def design(self, groups: bool = False) -> Design:
+    def design(self, groups: bool = False, ranked: bool = False) -> Design:
         """The formula evaluated on the data, with a note if the draws asked for cannot be made."""
-        design = self.source().design(groups=groups)
+        design = self.source().design(groups=groups, ranked=ranked)
         is_idle = "n_resamples" in self.changed and is_among(self.options.null, LIMIT_NULLS)
         return design.noted(NO_DRAWS_NOTE) if is_idle else design
 
@@ -125,6 +125,8 @@ class Call:
 def _advice(unknown: str, options: list[str]) -> str:
     if unknown == "paired":
         return 'name the pairs behind the bar, as in "y ~ group | subject"'
+    if unknown in ("cluster", "time") and "null" in options:
+        return "it needs independent rows. Use kernel_test, or test one summary of each cluster"
     near = get_close_matches(_SYNONYMS.get(unknown, unknown), options, 1, cutoff=0.8)
     return f"did you mean {near[0]}?" if near else f"it takes {', '.join(options)}"
 

@@ -43,8 +43,13 @@ def kernel_parameters(
 
 
 def kernel_notes(embeddings: tuple[Embedding, ...]) -> Iterator[str]:
-    """A warning for each kernel that is blind to some alternatives."""
+    """A note on far values, and a warning for each kernel that is blind to some alternatives."""
     for embedding in embeddings:
+        if (far := embedding.points.farthest()) is not None:
+            yield (
+                f"{embedding.name} has values far from all the others, such as {far:g}, which were "
+                "drawn in, keeping their order. If they stand for missing values, make them NaN."
+            )
         if embedding.kernel.characteristic is False:
             yield (
                 f"The {embedding.kernel.title} kernel on {embedding.name} is not characteristic: "

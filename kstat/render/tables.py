@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kstat.render.console import abridged, printable
 from kstat.render.numbers import number, p_bounded
 
 MISSING = "–"
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 30, 24, 100
 _PVALUE = re.compile(r"pvalue|p|p[_ -].*|.*[_ ]p|.*p[_-]value")
 _GREEK = "αβγδελμνρστχξ"
 _GREEK_NAMES = "alpha beta gamma delta epsilon lambda mu nu rho sigma tau chi xi"
@@ -57,6 +59,17 @@ def cells(frame: pd.DataFrame, most: int | None = None) -> Cells:
     return Cells(header, rows, numeric, omitted if most and len(frame) > most else "")
 
 
+def on_screen(frame: pd.DataFrame) -> Cells:
+    """As much of a frame as a console or a notebook shows."""
+    table = cells(frame.iloc[:, :_MOST_COLUMNS], _MOST_ROWS)
+    header, *rows = (
+        [abridged(t, _LONGEST_CELL) for t in row] for row in [table.header, *table.rows]
+    )
+    width = frame.shape[1]
+    unseen = f"The first {_MOST_COLUMNS} of {width:,} columns." if width > _MOST_COLUMNS else ""
+    return Cells(header, rows, table.numeric, f"{unseen} {table.omitted}".strip())
+
+
 def _column(values: list[Any], name: str) -> list[str]:
     """Settings such as 0.25 and 1 share their decimals; measurements get three digits each."""
     if not _PVALUE.fullmatch(name) and all(type(v) is float and abs(v) < 1e9 for v in values):
@@ -93,14 +106,15 @@ def _padded(table: Cells, rows: list[list[str]]) -> list[list[str]]:
 
 def plain(table: Cells) -> list[str]:
     """Lines of aligned columns."""
-    lines = ["  ".join(row).rstrip() for row in _padded(table, [table.header, *table.rows])]
+    rows = [list(map(printable, row)) for row in [table.header, *table.rows]]
+    lines = ["  ".join(row).rstrip() for row in _padded(table, rows)]
     return [*lines, table.omitted] if table.omitted else lines
 
 
 def markdown(table: Cells) -> str:
     """A pipe table in which no cell is read as markup or as mathematics."""
     header, *rows = (
-        [re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(text.split())) for text in row]
+        [re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", printable(" ".join(text.split()))) for text in row]
         for row in [table.header, *table.rows]
     )
     rule = ["--:" if right else ":--" for right in table.numeric]

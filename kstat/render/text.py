@@ -3,17 +3,24 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 
+from kstat.render.console import abridged, printable
 from kstat.render.numbers import count
 from kstat.render.r_numbers import r_number, r_pvalue, r_vector
 
 _WRAP = 71
 _CONSOLE = 80
+# The most that a display shows: characters of a name, of a line and of a note; notes; and values.
+LONGEST_NAME, LONGEST_LINE, LONGEST_NOTE, MOST_NOTES, MOST_VALUES = 70, 200, 600, 15, 24
 
 
 def wrap(text: str, width: int = _WRAP, indent: str = "") -> list[str]:
     """Break at spaces only, as R's ``strwrap`` does."""
     return textwrap.wrap(
-        text, width, break_long_words=False, break_on_hyphens=False, subsequent_indent=indent
+        printable(text),
+        width,
+        break_long_words=False,
+        break_on_hyphens=False,
+        subsequent_indent=indent,
     )
 
 
@@ -33,13 +40,21 @@ def title_lines(title: str) -> list[str]:
     return ["", *("\t" + line for line in wrap(title)), ""]
 
 
+def few_notes(notes: Sequence[str]) -> list[str]:
+    """The notes as a display shows them: the first few, none of them long."""
+    shown = [abridged(note, LONGEST_NOTE) for note in notes[:MOST_NOTES]]
+    rest = len(notes) - MOST_NOTES
+    return [*shown, f"The result's notes hold {rest:,} more."] if rest > 0 else shown
+
+
 def note_lines(notes: Sequence[str]) -> list[str]:
     """Each note as a hanging paragraph."""
-    return [line for note in notes for line in wrap(f"note: {note}", indent=" " * 6)]
+    return [line for note in few_notes(notes) for line in wrap(f"note: {note}", indent=" " * 6)]
 
 
 def _named_vector(values: Mapping[str, float]) -> list[str]:
-    names, texts = list(values), r_vector(list(values.values()), 7)
+    names = [printable(abridged(name, LONGEST_NAME)) for name in list(values)[:MOST_VALUES]]
+    texts = r_vector(list(values.values())[:MOST_VALUES], 7)
     width = max(map(len, names + texts))
     per_line = max(_CONSOLE // (width + 1), 1)
     return [
@@ -59,17 +74,26 @@ def htest_text(
     conf_level: float,
     conf_int: tuple[float, float] | None,
     estimate: Mapping[str, float],
+    direction: str,
     notes: Sequence[str],
 ) -> str:
-    """What R's ``print.htest`` writes, followed by the notes."""
+    """What R's ``print.htest`` writes, followed by the direction and the notes."""
     terms = [f"{name} = {v if isinstance(v, str) else r_number(v, 5)}" for name, v in values]
-    lines = [*title_lines(method), f"data:  {data_name}"]
-    lines += _wrap_terms([*terms, f"p-value {r_pvalue(pvalue)}"])
+    if len(terms) > MOST_VALUES:
+        terms[MOST_VALUES:] = [f"{len(terms) - MOST_VALUES:,} more"]
+    lines = [*title_lines(method), f"data:  {abridged(data_name, LONGEST_LINE)}"]
+    lines += _wrap_terms(
+        [*(abridged(term, LONGEST_LINE) for term in terms), f"p-value {r_pvalue(pvalue)}"]
+    )
     if hypothesis:
-        lines.append(f"alternative hypothesis: {hypothesis}")
+        lines.append(f"alternative hypothesis: {abridged(hypothesis, LONGEST_LINE)}")
     if conf_int is not None:
         lines.append(f"{r_number(100 * conf_level, 7)} percent confidence interval:")
         lines.append(" " + " ".join(r_vector(conf_int, 7)))
     if estimate:
         lines += ["sample estimates:", *_named_vector(estimate)]
-    return "\n".join([*lines, *note_lines(notes), ""])
+    if len(estimate) > MOST_VALUES:
+        lines.append(f"The first {MOST_VALUES} of {len(estimate):,}; estimate has them all.")
+    if direction:
+        lines += wrap(f"direction: {abridged(direction, LONGEST_NOTE)}", indent=" " * 11)
+    return printable("\n".join([*lines, *note_lines(notes), ""]))

@@ -9,9 +9,10 @@ import pandas as pd
 
 from kstat.errors import KstatError
 from kstat.render import tables
+from kstat.render.console import abridged
 from kstat.render.figures import Figure
 from kstat.render.json import strict_json
-from kstat.render.text import note_lines, title_lines, wrap
+from kstat.render.text import LONGEST_LINE, LONGEST_NOTE, few_notes, note_lines, title_lines, wrap
 from kstat.results.document import FilePath, Report, Section, compose
 from kstat.results.records import Description
 from kstat.runtime import working
@@ -19,8 +20,6 @@ from kstat.runtime import working
 if TYPE_CHECKING:
     import matplotlib.axes
     import matplotlib.figure
-
-_MOST_PRINTED_ROWS = 30
 
 
 class Result(ABC):
@@ -112,18 +111,22 @@ class Result(ABC):
         described = self._described
         lines = title_lines(described.title)
         lines += [*wrap(described.summary), ""] if described.summary else []
-        lines += tables.plain(tables.cells(self._table(), _MOST_PRINTED_ROWS))
+        lines += tables.plain(tables.on_screen(self._table()))
         return "\n".join([*lines, *note_lines(described.notes), ""])
 
     def _repr_html_(self) -> str:
         from kstat.render.html import fill
 
-        table = tables.cells(self._table(), _MOST_PRINTED_ROWS)
-        return fill("result.html", {"result": self._described, "table": table})
+        table = tables.on_screen(self._table())
+        described = replace(self._described, notes=tuple(few_notes(self._described.notes)))
+        return fill("result.html", {"result": described, "table": table})
 
     @cached_property
     def _described(self) -> Description:
         described = self._describe()
+        title, summary = described.title, described.summary
+        title, summary = abridged(title, LONGEST_LINE), abridged(summary, 2 * LONGEST_NOTE)
+        described = replace(described, title=title, summary=summary)
         if described.table is None and not described.printout:
             return replace(described, table=self.tidy())
         return described

@@ -29,6 +29,8 @@ class HTest(Result):
         The name of the test, and what it was run on.
     alternative : {"greater", "less", "two.sided"}
         The direction of the alternative; ``hypothesis`` states it in words.
+    direction : str
+        What the effect's sign means, such as which group is taken from which; else empty.
     n, n_dropped : int
         The rows used, and those left out for missing values.
     parameters, estimate : mapping
@@ -55,6 +57,8 @@ class HTest(Result):
     question: Question
     alternative: str = "greater"
     hypothesis: str = ""
+    direction: str = ""
+    is_direction_plain: bool = False  # R's layout shows it, so it is not printed again.
     n_dropped: int = 0
     notes: tuple[str, ...] = ()
     seed: int | None = None
@@ -106,6 +110,7 @@ class HTest(Result):
             "null": self.null.kind,
             "n": self.n,
             "n_dropped": self.n_dropped,
+            "direction": self.direction,
         }
         return pd.DataFrame([row])
 
@@ -113,7 +118,7 @@ class HTest(Result):
         """The result as strict JSON, without the draws; an infinite number becomes null."""
         fields = (
             "method data_name statistic_name statistic pvalue alternative hypothesis parameters "
-            "estimate effect_name effect conf_level conf_int n n_dropped notes seed call"
+            "estimate effect_name effect conf_level conf_int direction n n_dropped notes seed call"
         )
         record = {name: getattr(self, name) for name in fields.split()}
         draws = self.null.draws
@@ -139,6 +144,7 @@ class HTest(Result):
             conf_level=self.conf_level,
             conf_int=self.conf_int,
             estimate=dict(in_order),
+            direction="" if self.is_direction_plain else self.direction,
             notes=notes,
         )
 

@@ -113,7 +113,9 @@ def answer(test: "HTest") -> str:
     effect = effect_phrase(test) if test.effect_name != test.statistic_name else _interval(test)
     details = "; ".join(filter(None, [figures, effect, f"n = {test.n:,}"]))
     sentences = [f"The data give {evidence(test.pvalue)} {_claim(test.question)}.", f"{details}."]
-    if test.effect_name != "effect" and test.alternative != "two.sided" and test.question.aspect:
+    if test.direction:
+        sentences.append(test.direction)
+    if test.direction and test.alternative != "two.sided":
         sentences.append(f"The alternative was one-sided: {test.hypothesis or test.alternative}.")
     if test.pvalue > 0.05:
         thing = "A difference" if test.question.kind == "groups" else "A relation"

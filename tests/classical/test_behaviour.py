@@ -119,7 +119,7 @@ def test_pvalues_are_never_zero():
         assert 0 < getattr(kstat, name)("y ~ g", data).pvalue < 1e-300
     perfect = kstat.cor_test("y ~ x", data)
     assert 0 < perfect.pvalue < 1e-300
-    assert perfect.conf_int == pytest.approx((1, 1))
+    assert 0.99 < perfect.conf_int[0] < perfect.conf_int[1] == 1
 
 
 def test_incomplete_pairs_are_left_out():

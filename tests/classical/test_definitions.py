@@ -184,3 +184,11 @@ def test_a_permutation_without_spread_does_not_blur_the_others():
     # Of the 252 splits, 25 + 25 put four of the five ones together, and 1 + 1 all five.
     data = {"y": [1, 1, 1, 1, 0, 0, 0, 0, 0, 1], "g": list("aaaaabbbbb")}
     assert kstat.t_test("y ~ g", data).pvalue == pytest.approx(52 / 252)
+
+
+def test_many_tied_rows_get_the_permutation_law_of_smirnovs_statistic():
+    # For two values D is a difference of proportions, so its law is Fisher's.
+    y = np.r_[np.arange(3000) < 300, np.arange(3000) < 350]
+    found = kstat.ks_test("y ~ g", {"y": y, "g": np.arange(6000) < 3000}, n_resamples=999, rng=0)
+    wanted = stats.fisher_exact([[300, 2700], [350, 2650]]).pvalue
+    assert found.pvalue == pytest.approx(wanted, abs=3 * found.null.mc_error)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
-from scipy.special import ndtri
 
 from kstat.arrays import Floats
 from kstat.checks import require_choice
@@ -18,10 +17,12 @@ from kstat.inference.classical import methods
 from kstat.inference.classical.direction import Alternative, Direction
 from kstat.inference.classical.runner import Statistic, run
 from kstat.inference.classical.sample import Sample, columns_of
+from kstat.inference.classical.signs import trend_direction
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.measures.classical.batches import unmoved
 from kstat.measures.classical.concordance import Concordance, Jumps
+from kstat.measures.classical.correlation_interval import normal_z, robust_z
 from kstat.measures.classical.linear import correlations, orthonormal
 from kstat.measures.classical.ranks import rank_shares
 from kstat.measures.classical.scaling import centred, unit_range
@@ -38,6 +39,8 @@ FEWEST_SPEARMAN_ROWS, EXACT_KENDALL_ROWS = 30, 50
 KENDALL_SD = 56
 # ξ is near normal with this many rows if x has no ties, or this many distinct values if it has.
 XI_ROWS, XI_RUNS = 200, 1000
+# The null of these tests is independence, which a spread that changes with x breaks too.
+OR_SPREADS = ", or one variable's spread follows the other"
 
 
 @entry_point
@@ -58,6 +61,8 @@ def cor_test(
 ) -> HTest:
     """Test whether two variables are correlated.
 
+    As in R the null is independence, so a spread of y that changes with x can be rejected too.
+
     Parameters
     ----------
     formula : str
@@ -72,7 +77,7 @@ def cor_test(
     Returns
     -------
     HTest
-        The estimate is ``cor``, with Fisher's interval, or ``rho``, ``tau`` or ``xi``.
+        The estimate is ``cor``, with an interval, or ``rho``, ``tau`` or ``xi``.
 
     Examples
     --------
@@ -86,7 +91,7 @@ def cor_test(
     call = Call.of(cor_test, locals())
     require_choice("method", method, METHODS)
     direction = Direction.of(alternative)
-    design = call.design()
+    design = call.design(ranked=method != "pearson")
     given = design.given.variables if design.given else ()
     levels = tuple(variable for variable in given if variable.is_categorical)
     numbers = Block(tuple(variable for variable in given if not variable.is_categorical))
@@ -136,6 +141,7 @@ def _product_moment(
         raise KstatError(
             f"{n:,} rows are too few for what stands behind the bar; condition on less"
         )
+    is_table = all(((v == v.min()) | (v == v.max())).all() for v in (y, x))
     y, x = _residual(sample, 0, y, basis), _residual(sample, 1, x, basis)
     permuted = partial(correlations, y, x, basis)
     r = float(permuted(unmoved(n))[0])
@@ -150,10 +156,11 @@ def _product_moment(
         name="t",
         permuted=lambda orders: studentised(permuted(orders), df),
         about=methods.SPEARMAN if ranked else methods.PEARSON,
-        hypothesis=direction.claim(f"partial {subject}" if is_partial else subject),
+        hypothesis=direction.claim(f"partial {subject}" if is_partial else subject)
+        + ("" if is_table else OR_SPREADS),
         alternative=direction.name,
         tail=direction.tail,
-        aspect="monotonic" if ranked else "linear",
+        **_signed(sample, r),
         law=StudentT(df),
         is_law_safe=is_safe and (not ranked or df + 2 >= FEWEST_SPEARMAN_ROWS),
         seconds=1e-9 * basis.size,
@@ -161,7 +168,7 @@ def _product_moment(
         estimate={name: r},
     )
     if not ranked:
-        return replace(statistic, interval=_fisher_interval(r, df, direction, sample))
+        return _with_interval(statistic, sample, direction, df, (y, x), is_table)
     if is_partial:
         return replace(statistic, title="Spearman's partial rank correlation rho")
     # R's S falls as rho rises.
@@ -184,16 +191,35 @@ def _shape(sample: Sample, y: Floats, x: Floats) -> Shape:
     return Shape.of(y[rows], sample.strata[rows]) * Shape.of(x[rows], sample.strata[rows])
 
 
-def _fisher_interval(
-    r: float, df: int, direction: Direction, sample: Sample
-) -> tuple[float, float] | None:
+def _signed(sample: Sample, coefficient: float) -> dict[str, Any]:
+    is_plain = not any(block.variables[0].levels for block in sample.design.blocks)
+    return {"direction": trend_direction(sample, coefficient), "is_direction_plain": is_plain}
+
+
+def _with_interval(
+    statistic: Statistic,
+    sample: Sample,
+    direction: Direction,
+    df: int,
+    residuals: tuple[Floats, Floats],
+    is_table: bool,
+) -> Statistic:
+    """Fisher's interval, widened where the rows show that r varies more than for normal ones."""
     if df < 2:
-        return None
-    quantile = -ndtri(direction.tail_share(sample.call.options.conf_level))
-    margin = math.tanh(quantile / math.sqrt(df - 1))
-    return direction.interval(
-        (r - margin) / (1 - r * margin), (r + margin) / (1 + r * margin), bound=1
-    )
+        return statistic
+    options = sample.call.options
+    share = direction.tail_share(options.conf_level)
+    fisher = normal_z(statistic.estimate["cor"], df)
+    ends = fisher.interval(share)
+    robust = None if options.null == "asymptotic" else robust_z(*residuals, df, is_table)
+    if robust is None:
+        return replace(statistic, aspect="linear", interval=direction.interval(*ends, bound=1))
+    # Added rows move the centre, so the margin is taken round the observed z as well.
+    every = (*ends, *robust.interval(share), *replace(robust, z=fisher.z).interval(share))
+    low, high = direction.interval(min(every), max(every), bound=1)
+    about = statistic.about + methods.WIDER_THAN_FISHER
+    aspect = None if low <= 0 <= high else "linear"
+    return replace(statistic, aspect=aspect, interval=(low, high), about=about)
 
 
 def _kendall(sample: Sample, y: Floats, x: Floats, direction: Direction) -> Statistic:
@@ -206,10 +232,10 @@ def _kendall(sample: Sample, y: Floats, x: Floats, direction: Direction) -> Stat
         name="z",
         permuted=lambda orders: pairs.score(orders) / sd,
         about=methods.KENDALL,
-        hypothesis=direction.claim("tau"),
+        hypothesis=direction.claim("tau") + OR_SPREADS,
         alternative=direction.name,
         tail=direction.tail,
-        aspect="monotonic",
+        **_signed(sample, score),
         law=Normal(),
         is_law_safe=sd >= KENDALL_SD and shape.is_near_normal(direction.name, ranked=True),
         seconds=5e-9 * n * math.log2(n),

@@ -79,9 +79,9 @@ def ks_test(
     """
     call = Call.of(ks_test, locals())
     direction = Direction.of(alternative)
-    sample = Sample.of(call, groups=True)
+    sample = Sample.of(call, groups=True, ranked=True)
     sample.require_two_groups("kruskal_test or kernel_test")
-    return run(*_smirnov(sample, _places(sample), direction))
+    return run(sample, _smirnov(sample, _places(sample), direction))
 
 
 @entry_point
@@ -119,7 +119,7 @@ def runs_test(
     >>> result.statistic, result.pvalue == 2 / 70
     (2.0, True)
     """
-    sample = Sample.of(Call.of(runs_test, locals()), groups=True)
+    sample = Sample.of(Call.of(runs_test, locals()), groups=True, ranked=True)
     return run(sample, _runs(sample, *_line(sample, _has_room(sample))))
 
 
@@ -174,7 +174,7 @@ def friedman_rafsky_test(
         statistic = _runs(sample, nodes, parents)
     else:
         places = nodes if is_line else walk_places(parents)[nodes]
-        sample, statistic = _smirnov(sample, places, Direction(0))
+        statistic = _smirnov(sample, places, Direction(0))
     title = f"Friedman-Rafsky {'runs' if method == 'runs' else 'Kolmogorov-Smirnov'} test"
     return run(sample, replace(statistic, title=title, about=methods.FRIEDMAN_RAFSKY))
 
@@ -250,7 +250,7 @@ def _runs(sample: Sample, nodes: Integers, parents: Integers) -> Statistic:
     )
 
 
-def _smirnov(sample: Sample, places: Integers, direction: Direction) -> tuple[Sample, Statistic]:
+def _smirnov(sample: Sample, places: Integers, direction: Direction) -> Statistic:
     gaps = Gaps(places, sample.labels, sample.strata, direction.sign)
     name, (first, second) = {0: "D", 1: "D^+", -1: "D^-"}[direction.sign], sample.levels
     claim = f"the CDF of {first} lies {'above' if direction.sign > 0 else 'below'} that of {second}"
@@ -261,19 +261,24 @@ def _smirnov(sample: Sample, places: Integers, direction: Direction) -> tuple[Sa
         about=methods.SMIRNOV,
         hypothesis=claim if direction.sign else "the distributions differ",
         alternative=direction.name,
+        direction=_smaller(first, second, direction),
         effect=name,
     )
     if sample.is_stratified:
-        return sample, statistic
-    is_large = sample.n > MOST_EXACT_ROWS
+        return statistic
+    law = Smirnov(gaps.size, two_sided=not direction.sign)
+    if sample.n <= MOST_EXACT_ROWS:
+        sizes = int(sample.sizes[0]), int(sample.sizes[1])
+        exact = partial(smirnov_tail, sizes=sizes, ends=gaps.ends, sign=direction.sign)
+        return replace(statistic, law=law, exact=exact)
+    # Ties make the law's p-value too large, which matters unless permutations could give no less.
     is_tied = np.bincount(places).max() > sample.n / 100
-    if is_large and is_tied and sample.call.options.null == "auto":
-        note = 'Ties make this p-value too large; null="permutation" gives a sharper one.'
-        sample = sample.noted(note)
-    sizes = int(sample.sizes[0]), int(sample.sizes[1])
-    return sample, replace(
-        statistic,
-        law=Smirnov(gaps.size, two_sided=not direction.sign),
-        is_law_safe=is_large,
-        exact=partial(smirnov_tail, sizes=sizes, ends=gaps.ends, sign=direction.sign),
-    )
+    is_safe = not is_tied or law.sf(gaps.largest(unmoved(sample.n)))[0] < 1 / RESAMPLES
+    return replace(statistic, law=law, is_law_safe=bool(is_safe))
+
+
+def _smaller(first: str, second: str, direction: Direction) -> str:
+    if not direction.sign:
+        return ""
+    low, high = (first, second)[:: direction.sign]
+    return f"The statistic is large when {low} has smaller values than {high}."

@@ -1,9 +1,10 @@
 """What the pooled and Welch's tests of means share: their estimates, and when a law is safe."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from kstat.arrays import Floats
 from kstat.errors import KstatError
@@ -11,7 +12,8 @@ from kstat.inference.classical import methods
 from kstat.inference.classical.direction import Direction
 from kstat.inference.classical.runner import Statistic
 from kstat.inference.classical.sample import Sample
-from kstat.measures.classical.batches import Permuted
+from kstat.inference.classical.signs import group_direction
+from kstat.measures.classical.batches import Permuted, cross_table
 from kstat.measures.classical.scaling import centred, unit_range
 from kstat.measures.classical.shape import Shape
 from kstat.nulls.textbook import FisherF, StudentT
@@ -19,6 +21,8 @@ from kstat.nulls.textbook import FisherF, StudentT
 MOST_MEANS_SHOWN = 12
 # The mean of a smaller group takes in its outlier, so the residuals would not show it.
 FEWEST_RESIDUALS = 4
+# The usual rule for Wald's interval of a proportion: ten successes and ten failures.
+FEWEST_EVENTS = 10
 
 
 def t_statistic(
@@ -33,7 +37,11 @@ def t_statistic(
 ) -> Statistic:
     """A t statistic for a difference that exceeds ``mu`` by ``excess``."""
     difference = mu + excess
-    margin = error * float(stdtrit(df, 1 - direction.tail_share(sample.call.options.conf_level)))
+    share = direction.tail_share(sample.call.options.conf_level)
+    margin = -error * float(stdtrit(df, share))
+    ends = [difference - margin, difference + margin]
+    if sample.call.options.null != "asymptotic" and _shows_too_little_spread(sample):
+        ends += _with_added_rows(sample, difference, error, share)
     name = "mean difference" if sample.is_paired else "difference in means"
     first, second = sample.levels
     return Statistic(
@@ -50,8 +58,39 @@ def t_statistic(
         estimate={name: difference} if sample.is_stratified else _means(sample),
         effect=name,
         effect_value=difference,
-        interval=direction.interval(difference - margin, difference + margin),
+        interval=direction.interval(min(ends), max(ends)),
+        direction=group_direction(sample, difference),
+        is_direction_plain=not sample.is_stratified and sample.is_measured,
     )
+
+
+def _response(sample: Sample) -> Floats:
+    """The one response, before any ``mu`` was taken off."""
+    return np.asarray(sample.design.blocks[0].variables[0].values.reshape(sample.n), dtype=float)
+
+
+def _shows_too_little_spread(sample: Sample) -> bool:
+    """Whether a group is constant, or the response has two values and one is rare in a group."""
+    y = _response(sample)
+    is_top = y == y.max()
+    if (is_top | (y == y.min())).all():
+        counts = np.bincount(2 * sample.labels + is_top, minlength=4)
+        return sample.is_stratified or bool(counts.min() < FEWEST_EVENTS)
+    groups = y[sample.labels == 0], y[sample.labels == 1]
+    return not sample.is_stratified and any(len(rows) > 1 and np.ptp(rows) == 0 for rows in groups)
+
+
+def _with_added_rows(sample: Sample, difference: float, error: float, share: float) -> list[float]:
+    """The interval's ends when each group gains a row at either end of the response's range.
+
+    For proportions it is near Agresti and Caffo's (2000), and for pairs Agresti and Min's (2005).
+    """
+    y, table = _response(sample), cross_table(sample.strata, sample.labels)
+    sizes = table[table.all(axis=1)].sum(axis=0)
+    from_middle = np.bincount(sample.labels, y - (y.min() + y.max()) / 2) / sample.sizes
+    centre = difference - from_middle @ (np.array([2, -2]) / (sizes + 2))
+    margin = -ndtri(share) * math.hypot(error, *(np.ptp(y) / math.sqrt(2) / (sizes + 1)))
+    return [centre - margin, centre + margin]
 
 
 def f_statistic(
@@ -76,8 +115,7 @@ def f_statistic(
 
 
 def _means(sample: Sample) -> dict[str, float]:
-    y = sample.design.blocks[0].variables[0].values.reshape(sample.n)
-    means = np.bincount(sample.labels, y) / sample.sizes
+    means = np.bincount(sample.labels, _response(sample)) / sample.sizes
     return {
         f"mean in group {level}": mean for level, mean in zip(sample.levels, means, strict=True)
     }

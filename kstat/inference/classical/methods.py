@@ -102,6 +102,15 @@ PEARSON = About(
         "coefficient in samples from an indefinitely large population. Biometrika 10, 507–521.",
     ),
 )
+WIDER_THAN_FISHER = About(
+    "The rows being far from normal, Fisher's interval was widened by the delta method, with half "
+    "a row added in each corner of a 2 by 2 table or of rows that mostly lie on one line.",
+    (
+        "Steiger, J. H. and Hakstian, A. R. (1982). The asymptotic distribution of elements of a "
+        "correlation matrix. British Journal of Mathematical and Statistical Psychology 35, "
+        "208–215.",
+    ),
+)
 SPEARMAN = About(
     "Monotonic association was measured by the correlation of mid-ranks, between the residuals of "
     "a linear regression on the conditioning variables' ranks where there were any.",

@@ -134,7 +134,7 @@ def mic_test(
     call = Call.of(mic_test, locals())
     require_positive("alpha", alpha, at_most=1)
     require_whole("c", c, 1, MOST_CLUMPS)
-    sample = Sample.of(call, ordered=True)
+    sample = Sample.of(call, ordered=True, ranked=True)
     y, x = (rank_shares(sample.column(side), sample.strata) for side in (0, 1))
     grids = Grids(y, x, alpha, int(c))
     statistic = Statistic(
@@ -194,7 +194,7 @@ def functional_cor_test(
     call = Call.of(functional_cor_test, locals())
     require_whole("degree", degree, 0, MOST_DEGREE)
     require_whole("n_basis", n_basis, max(degree + 1, 2), MOST_SPLINES)
-    sample = Sample.of(call)
+    sample = Sample.of(call, ranked=True)
     y, x = (_functions(sample, side, int(n_basis), int(degree)) for side in (0, 1))
     n, df = sample.n, y.shape[1] * x.shape[1]
     # For indicators of equally common levels this is about a cell's expected count.

@@ -18,12 +18,13 @@ from kstat.inference.classical.direction import Alternative, Direction
 from kstat.inference.classical.runner import Statistic, run
 from kstat.inference.classical.sample import Sample
 from kstat.inference.classical.shift import Shift, with_shift
+from kstat.inference.classical.signs import superiority_direction
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.measures.classical.batches import unmoved
 from kstat.measures.classical.linear import GroupSums
 from kstat.measures.classical.ranks import rank_shares
-from kstat.measures.classical.scaling import rounding_error, snapped
+from kstat.measures.classical.scaling import FAR, rounding_error, snapped, within_reach
 from kstat.measures.classical.shape import Shape
 from kstat.measures.classical.shifts import PairwiseSums
 from kstat.nulls.counted import coin_sum_law, subset_sum_law
@@ -63,6 +64,8 @@ def wilcox_test(
     """Test whether one of two groups tends to have larger values, by Wilcoxon's ranks.
 
     With under 50 rows in each group, or under 50 pairs, the p-value is exact, with ties or without.
+    As in R the null is one distribution, so a small group with a larger spread can be rejected
+    without any shift; `t_test` allows for that.
 
     Parameters
     ----------
@@ -93,10 +96,10 @@ def wilcox_test(
     call = Call.of(wilcox_test, locals())
     direction = Direction.of(alternative)
     require_flag("correct", correct)
-    sample = Sample.of(call, groups=True)
+    sample = Sample.of(call, groups=True, ranked=True)
     sample.require_two_groups("kruskal_test")
     sample.require_one_column(0)
-    sample = sample.shifted(mu)
+    sample = sample.with_far_infinities().shifted(mu)
     test = _signed_rank if sample.is_paired else _van_elteren if sample.is_stratified else _rank_sum
     statistic = test(sample, direction, mu, 0.5 if correct else 0.0)
     return run(sample, statistic)
@@ -117,6 +120,8 @@ def kruskal_test(
 ) -> HTest:
     """Test whether some groups tend to have larger values than others, by Kruskal and Wallis.
 
+    As in R the null is one distribution, so unequal spreads can be rejected too.
+
     Parameters
     ----------
     formula : str
@@ -135,7 +140,7 @@ def kruskal_test(
     >>> round(result.statistic, 1), result.parameters["df"]
     (217.6, 2)
     """
-    sample = Sample.of(Call.of(kruskal_test, locals()), groups=True)
+    sample = Sample.of(Call.of(kruskal_test, locals()), groups=True, ranked=True)
     sums = _rank_sums(sample)
     permuted, df = sums.quadratic(sums.variances())
     is_blocked = sample.is_stratified and bool((sums.table == 1).all())
@@ -146,8 +151,7 @@ def kruskal_test(
         name=f"{'Friedman' if is_blocked else 'Kruskal-Wallis'} chi-squared",
         permuted=permuted,
         about=methods.KRUSKAL,
-        hypothesis="the groups differ in location",
-        aspect="location",
+        hypothesis="the groups differ in location, or in shape",
         law=ChiSquare(df),
         is_law_safe=_is_law_safe(sample, sums, Direction(0)),
         parameters={"df": df},
@@ -192,10 +196,9 @@ def _wilcoxon(
         name=name,
         permuted=lambda orders: law.mean + firsts[orders] @ scores,
         about=methods.WILCOXON,
-        hypothesis=direction.claim("location shift", mu),
+        hypothesis=direction.claim("location shift", mu) + ", or the shapes differ",
         alternative=direction.name,
         tail=direction.tail,
-        aspect="location",
         law=law,
     )
 
@@ -205,10 +208,19 @@ def _van_elteren(sample: Sample, direction: Direction, mu: float, _: float) -> S
     sd = math.sqrt(sums.spreads(sums.variances())[0])
     title = "van Elteren's rank sum test within strata"
     pairs = (sums.table.prod(axis=1) / (sums.stratum_sizes + 1)).sum()
-    return replace(
+    statistic = replace(
         _wilcoxon(sample, direction, mu, title, "Z", sums.scores[:, 0] / sd, Normal()),
         is_law_safe=_is_law_safe(sample, sums, direction),
-        estimate={SUPERIORITY: 0.5 + sums.sums(unmoved(sample.n))[0, 0, 0] / pairs},
+    )
+    return _with_superiority(statistic, sample, sums.sums(unmoved(sample.n))[0, 0, 0] / pairs, mu)
+
+
+def _with_superiority(statistic: Statistic, sample: Sample, excess: float, mu: float) -> Statistic:
+    """With the chance, ½ + ``excess``, that a row of the first group exceeds one of the second."""
+    return replace(
+        statistic,
+        estimate={SUPERIORITY: 0.5 + excess},
+        direction=superiority_direction(sample, excess, mu),
     )
 
 
@@ -233,7 +245,7 @@ def _rank_sum(sample: Sample, direction: Direction, mu: float, continuity: float
         )
     is_first = sample.labels == 0
     if not sample.is_measured:
-        return replace(statistic, estimate={SUPERIORITY: 0.5 + scores[is_first].sum() / pairs})
+        return _with_superiority(statistic, sample, scores[is_first].sum() / pairs, mu)
     untied = partial(subset_sum_law, np.arange(n), few) if is_small else None
     shift = Shift(PairwiseSums.differences(y[is_first], y[~is_first]), mu, untied)
     return with_shift(statistic, sample, direction, shift, "difference in location")
@@ -242,8 +254,8 @@ def _rank_sum(sample: Sample, direction: Direction, mu: float, continuity: float
 def _signed_rank(sample: Sample, direction: Direction, mu: float, continuity: float) -> Statistic:
     y, strata, signs = sample.y[:, 0], sample.strata, 1.0 - 2 * sample.labels
     is_pair = (np.bincount(strata) == 2) & (np.bincount(strata, signs) == 0)
-    differences = np.bincount(strata, signs * y) * is_pair
-    sizes = snapped(np.append(np.abs(differences), 0), rounding_error(y))[:-1]
+    differences = np.clip(np.bincount(strata, signs * y), -FAR, FAR) * is_pair
+    sizes = snapped(np.append(np.abs(differences), 0), rounding_error(within_reach(y)))[:-1]
     is_used = sizes > 0
     if not is_used.any():
         raise KstatError(
@@ -263,10 +275,11 @@ def _signed_rank(sample: Sample, direction: Direction, mu: float, continuity: fl
         exact=partial(_counted_tail, counted, round(2 * law.mean), law, direction),
     )
     if not sample.is_measured:
-        superiority = 0.5 + np.sign(differences[is_pair]).mean() / 2
-        return replace(statistic, estimate={SUPERIORITY: superiority})
+        return _with_superiority(statistic, sample, np.sign(differences[is_pair]).mean() / 2, mu)
+    # The test drops the pairs that tie. They are part of the population whose median is wanted.
+    count = int(is_pair.sum())
     untied = partial(coin_sum_law, np.arange(1, count + 1)) if count < EXACT_ROWS else None
-    shift = Shift(PairwiseSums.walsh_averages(differences[is_used]), mu, untied)
+    shift = Shift(PairwiseSums.walsh_averages((differences * is_used)[is_pair]), mu, untied)
     return with_shift(statistic, sample, direction, shift, "(pseudo)median")
 
 

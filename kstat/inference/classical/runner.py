@@ -53,7 +53,8 @@ class Statistic:
     With ``is_law_a_floor`` permutations may raise the law's p-value but not lower it.
     ``shortcut`` draws so many values from the permutation law without moving the rows.
     ``seconds`` guesses what one order costs beyond its shuffling. ``effect`` names the effect, by
-    default the first estimate; the statistic's own name makes it its own effect.
+    default the first estimate; the statistic's own name makes it its own effect. ``direction`` says
+    what its sign means.
     """
 
     title: str
@@ -63,6 +64,8 @@ class Statistic:
     hypothesis: str
     alternative: str = "greater"
     tail: Tail = "upper"
+    direction: str = ""
+    is_direction_plain: bool = False
     aspect: str | None = None
     law: Law | None = None
     is_law_safe: bool = False
@@ -110,6 +113,8 @@ def run(sample: Sample, statistic: Statistic) -> HTest:
         question=question(design, sample.groups, statistic.aspect),
         alternative=statistic.alternative,
         hypothesis=statistic.hypothesis,
+        direction=statistic.direction,
+        is_direction_plain=statistic.is_direction_plain,
         notes=(*design.notes, *verdict.notes),
         seed=call.seed,
         parameters=statistic.parameters,

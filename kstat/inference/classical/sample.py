@@ -13,7 +13,9 @@ from kstat.errors import KstatError
 from kstat.formula import Block, Design
 from kstat.inference.call import Call
 from kstat.inference.layout import strata_of
-from kstat.measures.classical.scaling import centred, rounding_error, snapped
+from kstat.measures.classical.scaling import FAR, centred, rounding_error, snapped, within_reach
+from kstat.render.console import abridged
+from kstat.render.text import LONGEST_LINE
 from kstat.runtime import require_memory
 
 NULLS = ("auto", "permutation", "asymptotic")
@@ -42,14 +44,16 @@ class Sample:
         *,
         groups: bool = False,
         ordered: bool = False,
+        ranked: bool = False,
         design: Design | None = None,
     ) -> "Sample":
         """From the call's own design, unless one is given.
 
         The response of a test of ``groups`` must have an order, and with ``ordered`` both sides.
+        A ``ranked`` test takes infinite values.
         """
         require_choice("null", call.options.null, NULLS)
-        design = design or call.design(groups)
+        design = design or call.design(groups, ranked)
         if len(design.blocks) != 2:
             raise KstatError(f'{call.name} needs a formula with two sides, as in "y ~ x"')
         y, x = (columns_of(block, call.name) for block in design.blocks)
@@ -100,7 +104,7 @@ class Sample:
         return title + WITHIN if self.is_stratified else title
 
     def name(self, side: int) -> str:
-        return self.design.blocks[side].name
+        return abridged(self.design.blocks[side].name, LONGEST_LINE)
 
     def column(self, side: int) -> Floats:
         """A side that must be one column."""
@@ -142,6 +146,13 @@ class Sample:
         size = 32.0 * len(self.levels) * float(self.strata.max())
         require_memory(size, "the table of strata by groups", "use kernel_test")
 
+    def with_far_infinities(self) -> "Sample":
+        """The sample with ±FAR for an infinite response, for a test that subtracts values."""
+        variable = self.design.blocks[0].variables[0]
+        if variable.finite_range is None:
+            return self
+        return replace(self, y=np.clip(variable.with_infinities, -FAR, FAR))
+
     def shifted(self, mu: float) -> "Sample":
         """The sample with ``mu`` taken off the first group's response."""
         require_number("mu", mu)
@@ -150,7 +161,7 @@ class Sample:
         if not self.is_measured:
             raise KstatError(f"mu shifts a number, and {self.name(0)} holds categories")
         y = self.y[:, 0] - mu * (self.labels == 0)
-        y = snapped(y, rounding_error(self.y))
+        y = snapped(y, rounding_error(within_reach(self.y)))
         if not centred(y, self.strata).any():
             raise KstatError(f"{self.name(0)} is constant once mu={mu:g} is taken off")
         return replace(self, y=y[:, None])

@@ -17,6 +17,7 @@ from kstat.inference.call import Call, entry_point
 from kstat.inference.classical import methods
 from kstat.inference.classical.runner import Statistic, run
 from kstat.inference.classical.sample import Sample
+from kstat.inference.classical.signs import odds_direction
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.measures.classical.tables import PooledTable, Tables, equal_counts, equal_widths
@@ -85,7 +86,7 @@ def chisq_test(
     call = Call.of(chisq_test, locals())
     require_flag("correct", correct)
     require_choice("method", method, ("auto", "sum", "cmh"))
-    sample, y, x = _cells(Sample.of(call), None, "count", MOST_NUMERIC_LEVELS)
+    sample, y, x = _cells(Sample.of(call, ranked=True), None, "count", MOST_NUMERIC_LEVELS)
     cells = (int(y.max()) + 1) * (int(x.max()) + 1)
     if correct and (cells != 4 or sample.is_stratified):
         raise KstatError("correct=True is for one 2 by 2 table, without strata; leave it out")
@@ -157,7 +158,7 @@ def power_divergence_test(
     require_choice("binning", binning, ("count", "width"))
     if bins is not None:
         require_whole("bins", bins, 2, MOST_BINS)
-    sample = Sample.of(call)
+    sample = Sample.of(call, ranked=binning == "count")
     if (bins or binning != "count") and all(block.is_nominal for block in sample.design.blocks):
         raise KstatError("bins and binning cut numbers, and these variables are all categories")
     sample, y, x = _cells(sample, bins, binning, 0)
@@ -265,4 +266,5 @@ def _pooled(sample: Sample, y: Integers, x: Integers, cells: int) -> Statistic:
         parameters={"df": table.df},
         estimate={"common odds ratio": odds[0]} if odds else {},
         interval=odds and odds[1],
+        direction=odds_direction(sample, y, x, odds[0]) if odds else "",
     )

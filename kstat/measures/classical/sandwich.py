@@ -92,7 +92,7 @@ class Sandwich:
         (n, columns), cells = self.scores.shape, len(self.freedom)
         products = (cells + len(self.factors)) * self.width**2 + n * columns**2
         values = 2 * n * columns + self.n_lone * self.width + 2 * self.width**2
-        return 1e-10 * products + 1e-8 * (values + cells * (columns**2 + self.width))
+        return float(1e-10 * products + 1e-8 * (values + cells * (columns**2 + self.width)))
 
     def pieces(self, orders: Integers) -> Pieces:
         count, columns, n_lone = len(orders), self.scores.shape[1], self.n_lone

@@ -1,11 +1,25 @@
 """Centring and scaling that keep every digit, and the ties that rounding would break."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kstat.arrays import Floats, Integers
+
+# An infinity that can be subtracted: two of them differ by 0, and no finite value moves one.
+FAR = 1e300
+
+
+def within_reach(values: Floats) -> Floats:
+    """The values, with 0 for those that stand for infinities."""
+    return np.where(np.abs(values) < FAR / 8, values, 0)
+
+
+def or_infinite(value: float) -> float:
+    """The value, or the infinity that it stands for."""
+    return value if abs(value) < FAR / 8 else math.copysign(math.inf, value)
 
 
 def centred(values: NDArray[Any], strata: Integers) -> Floats:

@@ -11,6 +11,9 @@ MOST_SKEW, MOST_SKEW_ONE_SIDED, MOST_STEP = 0.2, 0.08, 0.45
 # Ranks have light tails unless nearly all are tied, so for them any kurtosis is a warning.
 MOST_KURTOSIS, MOST_RANK_KURTOSIS = 1.5, 0.1
 VARIANCE_RATIOS = 0.8, 1.05
+# A textbook interval stands unless the rows show a variance this many times the one it assumes,
+# which would bring 95% down to 92%, and above it by this many standard errors (a compromise).
+LEAST_INFLATION, LEAST_EVIDENCE = 1.25, 1.5
 
 
 @dataclass(frozen=True)

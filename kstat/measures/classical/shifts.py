@@ -6,6 +6,7 @@ import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.measures.classical.scaling import rounding_error
+from kstat.measures.classical.shape import LEAST_EVIDENCE, LEAST_INFLATION
 
 MOST_LISTED, PROBES = 2**17, 2**15
 
@@ -44,6 +45,21 @@ class PairwiseSums:
             return float(np.sqrt(n * (n + 1) * (2 * n + 1) / 24 - (a**3 - a).sum() / 48))
         n, tied = len(self.a) + len(self.b), (a**3 - a).sum() + (b**3 - b).sum()
         return float(np.sqrt(len(self) / 12 * (n + 1 - tied / (n * (n - 1)))))
+
+    def unlike_sd(self) -> float | None:
+        """Fligner and Policello's (1981) in its place, if two groups clearly differ in spread.
+
+        It comes from each value's place in the other group, once the shift is taken off.
+        """
+        if self.a is self.b or len(self.a) < 2:
+            return None
+        shift, variance = self.median(), 0.0
+        for own, other in ((self.a, self.b), (self.b, self.a)):
+            under, over = PairwiseSums(own, other, self.starts)._around(shift)
+            variance += len(own) * np.var((under + over) / 2, ddof=1)
+        # The variance of m uniform places has the relative standard error √(0.8/m).
+        least = max(LEAST_INFLATION, 1 + LEAST_EVIDENCE * np.sqrt(0.8 / len(self.a)))
+        return float(np.sqrt(variance)) if variance > least * self.count_sd() ** 2 else None
 
     def select(self, first: int, last: int) -> tuple[float, float]:
         """The sums at two equal or adjacent places in rising order, counted from 0."""

@@ -116,18 +116,23 @@ class PooledTable:
         return np.asarray((((counts - self.expected) @ self.whitener) ** 2).sum(axis=1))
 
     def odds_ratio(self, conf_level: float) -> tuple[float, tuple[float, float]] | None:
-        """The common odds ratio of 2 by 2 tables, with Robins, Breslow and Greenland's interval."""
+        """The common odds ratio of 2 by 2 tables, with Robins, Breslow and Greenland's interval.
+
+        That has no ends if the ratio is 0 or infinite, and then it is Sato's (1990) score interval.
+        """
         if self.shape != (2, 2):
             return None
         cells = 4 * self.strata + 2 * self.y + self.x
         a, b, c, d = group_sums(cells[None], 4 * int(self.strata.max() + 1)).reshape(-1, 4).T
         n = a + b + c + d
         agree, differ, share = a * d / n, b * c / n, (a + d) / n
-        if not (agree.any() and differ.any()):
-            return None
-        up, down = agree.sum(), differ.sum()
+        up, down, z = agree.sum(), differ.sum(), ndtri((1 + conf_level) / 2)
+        if not (up and down):
+            spread = (share + 1 / n) @ differ + (1 - share + 1 / n) @ agree
+            bound = (up + down) ** 2 / (z**2 * spread)
+            return (np.inf, (bound, np.inf)) if up else (0.0, (0.0, 1 / bound))
         variance = (share / up + (1 - share) / down) @ (agree / up + differ / down) / 2
-        factor = np.exp(ndtri((1 + conf_level) / 2) * np.sqrt(variance))
+        factor = np.exp(z * np.sqrt(variance))
         return up / down, (up / down / factor, up / down * factor)
 
 

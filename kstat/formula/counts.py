@@ -115,11 +115,11 @@ def _count_columns(
     filled = n / prod(_size(codes[name]) for name in key)
     shared = n * (n - 1) / 2 * prod(_chance_of_match(codes[k]) for k in key)
     are_factors = all(k in labels or _size(codes[k]) <= min(_FEW_CODES, (n + 1) / 2) for k in key)
-    if is_named:
+    if is_named and (tested or len(codes) - len(derived) <= 1):
         is_bare = len(derived) == len(codes) and are_factors
         return counts if filled == 1 or shared > _SHARED_PAIRS or is_bare else []
     # A table of counts has few other columns, and counts of 1 if its empty cells were dropped.
-    if len(codes) - len(derived) > 3:
+    if not tested or len(codes) - len(derived) > 3:
         return []
     if filled == 1 or (filled > 2 / 3 and are_factors):
         return counts
@@ -154,7 +154,8 @@ def _could_count(column: Column) -> bool:
         return False
     values = _present(column)
     if COUNT_NAME.fullmatch(column.name):
-        return bool(values.min() >= 0 and values.max() > 1)
+        is_whole = column.name.lower().startswith("freq") or not (values % 1).any()
+        return bool(is_whole and values.min() >= 0 and values.max() > 1)
     low, high = float(values.min()), float(values.max())
     numbers_rows = high - low == len(values) - 1 == len(np.unique(values)) - 1
     return 0 <= low < high and 1 < high < np.inf and not (numbers_rows or (values % 1).any())

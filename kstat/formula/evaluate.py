@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import midranks
 from kstat.errors import KstatError
+from kstat.formula.columns import Column
 from kstat.formula.design import Recipe, Variable, drop_unused
 from kstat.formula.frame import Frame
 from kstat.formula.functions import FUNCTIONS, Value, difference, is_labels, numbers
@@ -46,7 +47,7 @@ def evaluate(recipe: Recipe, frame: Frame, rows: Rows, role: Role = "typed") -> 
     if isinstance(term.expression, Name) and column.levels is not None:
         codes, levels = drop_unused(column.values[rows], column.levels or ())
         if not (column.declared or term.marker or role == "labels"):
-            check_labels(column.name, codes, levels, as_groups=role == "groups")
+            _check_text(column, codes, levels, as_groups=role == "groups")
         return _categories(recipe, codes, levels, role, ordered=column.ordered)
     value = _value(recipe, frame, rows)
     if isinstance(value, pd.Categorical):
@@ -64,6 +65,17 @@ def evaluate(recipe: Recipe, frame: Frame, rows: Rows, role: Role = "typed") -> 
         return _with_stand_ins(recipe, floats)
     _refuse(term, "infinite", np.isinf(floats))
     return Variable(term.name, "numeric", floats, recipe=recipe)
+
+
+def _check_text(
+    column: Column, codes: Integers, levels: tuple[str, ...], *, as_groups: bool
+) -> None:
+    """Labels that are honest in the whole column stay so when other columns cost it rows."""
+    try:
+        check_labels(column.name, codes, levels, as_groups=as_groups)
+    except KstatError:
+        whole = drop_unused(column.values[column.values >= 0], column.levels or ())
+        check_labels(column.name, *whole, as_groups=as_groups)
 
 
 def _require_same_headings(recipe: Recipe, frame: Frame) -> None:

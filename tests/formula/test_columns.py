@@ -279,6 +279,11 @@ def test_honest_labels_stay_labels(labels):
     assert set(variable(labels * 3).levels) == set(labels)
 
 
+def test_codes_stay_codes_when_another_column_has_gaps():
+    data = {"y": [None, *range(89)], "id": [str(i) for i in range(30)] * 3}
+    assert len(build_design("y ~ id", data).blocks[1].variables[0].levels) == 30
+
+
 def test_declared_categories_are_taken_at_their_word():
     genotypes = ["AA", "Aa", "aa"] * 2
     assert len(variable(genotypes, "y ~ C(v)").levels) == 3

@@ -73,9 +73,12 @@ def _check_text(
     """Labels that are honest in the whole column stay so when other columns cost it rows."""
     try:
         check_labels(column.name, codes, levels, as_groups=as_groups)
-    except KstatError:
+    except KstatError as error:
         whole = drop_unused(column.values[column.values >= 0], column.levels or ())
-        check_labels(column.name, *whole, as_groups=as_groups)
+        try:
+            check_labels(column.name, *whole, as_groups=as_groups)
+        except KstatError:
+            raise error from None
 
 
 def _require_same_headings(recipe: Recipe, frame: Frame) -> None:

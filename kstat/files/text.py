@@ -26,6 +26,7 @@ DECOMPRESSORS: dict[str, Callable[..., IO[str]]] = {
     ".xz": lzma.open,
 }
 _HEAD_CHARACTERS = 4_000_000
+_NUMBER = re.compile(r"-?[0-9][0-9.,]*\s*")
 
 
 def read_text(source: str, encoding: str | None) -> str:
@@ -70,7 +71,7 @@ def _split(lines: list[str], separator: str) -> Iterator[Row]:
         with suppress(csv.Error):
             for cells in reader:
                 end = start + reader.line_num
-                if end > done + 1 and separator == "\t" and _are_rows(lines[done:end], cells):
+                if end > done + 1 and _are_rows(lines[done:end], cells, separator):
                     break
                 yield done + 1, cells
                 done = end
@@ -79,16 +80,23 @@ def _split(lines: list[str], separator: str) -> Iterator[Row]:
             yield done, _split_loosely(lines[done - 1], done, separator)
 
 
-def _are_rows(lines: list[str], cells: list[str]) -> bool:
-    """Whether two stray quotation marks have made one cell of whole rows of tabbed text."""
-    return lines[0].count("\t") == lines[-1].count("\t") and any("\t" in cell for cell in cells)
+def _are_rows(lines: list[str], cells: list[str], separator: str) -> bool:
+    """Whether two stray quotation marks have made one cell of whole rows."""
+    first, last = lines[0].split(separator), lines[-1].split(separator)
+    if len(first) != len(last) or not any(separator in cell for cell in cells):
+        return False
+    # Prose holds commas, so there the lines must also have a number in the same place.
+    numbers = (
+        _NUMBER.fullmatch(a) and _NUMBER.fullmatch(b) for a, b in zip(first, last, strict=True)
+    )
+    return separator == "\t" or (len(first) == len(cells) and any(numbers))
 
 
 def _split_loosely(line: str, number: int, separator: str) -> list[str]:
     if separator == "\t":  # Many programs write tabs without ever quoting.
         return [re.sub('^"([^"]*)"$', r"\1", cell) for cell in line.rstrip("\n").split("\t")]
     if line.count('"') % 2:
-        raise KstatError(f"Line {number} opens a quotation mark that is never closed.")
+        raise KstatError(f"Line {number} has a stray quotation mark. Close it or remove it.")
     return next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True))
 
 

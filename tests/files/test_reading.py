@@ -98,6 +98,7 @@ def test_decimals_or_thousands(read):
         ("y,g,y\n1,a,2\n", "Two columns"),
         ("g,y\na,1\nb,2\nTotal,3\n", "--ignore-lines 4"),
         ('y,g\n1,"a\n2,b\n', "Line 2.*quotation"),
+        ('y,g,note\n1,a,"\n2,b,ok\n3,a,"\n', "Line 2.*quotation"),
         ("y;g\n1,5;a\n2.5;b\n", "one mark"),
         ("y,g\n50%,a\n0.4,b\n", "one unit"),
         ("y,g\n01/02/2024,a\n03/04/2024,b\n", "--date-order"),
@@ -279,6 +280,10 @@ def test_types_or_units_among_labels_are_refused(read, heading, lines, formula):
         read(text, formula)
     assert len(read(text, formula, ignore_lines=lines)) == 12
     assert len(read(text, formula, keep_lines=lines)) == 12 + len(lines)
+
+
+def test_a_note_may_hold_commas_and_line_breaks(read):
+    assert read('y,g,note\n1,a,"Seen\nAnn, Bo, 3"\n2,b,\n')["y"].tolist() == [1, 2]
 
 
 def test_a_rare_label_may_come_first(read):

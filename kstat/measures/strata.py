@@ -12,7 +12,8 @@ import numpy as np
 
 from kstat.arrays import Booleans, Floats, Integers
 
-MOST_SEPARATE = 2000
+# Each stratum in the separate sum costs up to half a millisecond.
+MOST_SEPARATE = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +29,12 @@ class Strata:
 
     @cached_property
     def separate(self) -> Booleans:
-        """Which strata enter the separate sum. A pair's term is the same in either order."""
-        return self.sizes >= max(3, len(self.codes) / MOST_SEPARATE)
+        """The strata in the separate sum: the largest, of which equal ones stay or go together.
+
+        Pairs stay out, as a pair's term is the same in either order.
+        """
+        too_small = np.sort(self.sizes)[:-MOST_SEPARATE].max(initial=2)
+        return np.asarray(self.sizes > too_small)
 
     @cached_property
     def separate_share(self) -> float:

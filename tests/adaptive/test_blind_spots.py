@@ -174,3 +174,10 @@ def test_bending_keeps_the_order_and_follows_the_units(seed, unit, far):
     [bent] = drawn_in(column[None])
     assert (np.argsort(bent) == np.argsort(column)).all()
     np.testing.assert_allclose(drawn_in(unit * (column[None, ::-1] + 7))[0], unit * bent[::-1])
+
+
+def test_effects_of_either_sign_in_thousands_of_small_strata():
+    stratum, arm = np.divmod(np.arange(10_000), 4)
+    y = np.where((stratum + arm) % 2, 1, -1) + noise(10_000)
+    data = {"y": y, "arm": arm % 2 == 0, "stratum": labels(stratum)}
+    assert run("y ~ arm | stratum", data, kstat.mmd_test).pvalue == LEAST

@@ -18,6 +18,7 @@ SHARED = {
     "n_resamples": 9999,
     "rng": None,
     "rank": "auto",
+    "regressor": "auto",
     "cluster": None,
     "time": None,
     "na_action": "omit",

@@ -7,15 +7,16 @@ from kstat.inference.conditional.adjusted import given_of, residuals_of, suited
 from kstat.inference.conditional.given import Given
 from kstat.inference.conditional.kci import kci_pvalue
 from kstat.inference.conditional.residuals import Residuals
+from kstat.inference.options import Regressor
 
 
 class Conditioned:
     """`kci_test` given one block, or given nothing, on n rows. Blocks are known by their names."""
 
-    def __init__(self, given: Block | None, n: int) -> None:
+    def __init__(self, given: Block | None, n: int, regressor: Regressor = "auto") -> None:
         # Regressing on a constant only centres, so that every test has the same features.
         constant = Variable("nothing", "nominal", np.zeros(n, dtype=np.intp), ("",))
-        self._given = given_of(given or Block((constant,)))
+        self._given = given_of(given or Block((constant,)), regressor=regressor)
         if given is None:
             self._given.modulators = np.empty((0, n))
         self._residuals: dict[tuple[str, Given], Residuals] = {}

@@ -15,12 +15,12 @@ from kstat.formula import Design
 from kstat.inference.budget import QUICK
 from kstat.inference.call import Call, entry_point
 from kstat.inference.choose import makes_strata
-from kstat.inference.conditional import kci
+from kstat.inference.conditional import kci, require_use_of_regressor
 from kstat.inference.descriptions import kernel_notes
 from kstat.inference.documented import documented
 from kstat.inference.layout import is_categorical
 from kstat.inference.methods import DCOV, HSIC
-from kstat.inference.options import NaAction, NullChoice, OneBandwidth, OneKernel, Seed
+from kstat.inference.options import NaAction, NullChoice, OneBandwidth, OneKernel, Regressor, Seed
 from kstat.measures.all_pairs import survey
 from kstat.render.numbers import listing
 from kstat.results import About, Table
@@ -56,6 +56,7 @@ def screen(
     null: NullChoice = "auto",
     n_resamples: int | None = None,
     rng: Seed = None,
+    regressor: Regressor = "auto",
     cluster: str | None = None,
     time: str | None = None,
     na_action: NaAction = "omit",
@@ -103,11 +104,16 @@ def screen(
     ['island', 'species', 'year']
     """
     plan = Plan.of(screen, locals())
+    require_use_of_regressor(plan.call)
     name, chosen = choose_test(test, TESTS)
     variables = Variables(_fitted(plan.call, name), chosen)
     findings, given = Findings(plan, len(variables.pairs)), variables.given
     about, notes = chosen.about + LIMIT_ABOUT, variables.notes
-    if name == "kci" or _needs_regression(given, name, plan.adjust):
+    if (
+        name == "kci"
+        or "regressor" in plan.call.changed
+        or _needs_regression(given, name, plan.adjust)
+    ):
         _condition(findings, variables, name)
         about = kci.ABOUT
     else:

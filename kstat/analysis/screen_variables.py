@@ -175,7 +175,8 @@ class Variables:
             return Trial.of(run_kci(call, design))
         rows = np.packbits(self._mask(design)).tobytes()
         is_own = [design.n == self.designs[k].n for k in self.pairs[pair]]
-        given = self._cached(rows, partial(given_of, design.given), any(is_own))
+        prepare = partial(given_of, design.given, regressor=call.options.regressor)
+        given = self._cached(rows, prepare, any(is_own))
         given = suited(given, design.blocks)
         y, x = (
             self._cached((k, given), partial(residuals_of, block, given), True)

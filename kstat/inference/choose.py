@@ -8,12 +8,20 @@ from numpy.typing import NDArray
 
 from kstat.formula import Block, Design, Variable, as_groups
 from kstat.inference.call import Call, entry_point
-from kstat.inference.conditional import run_kci
+from kstat.inference.conditional import require_use_of_regressor, run_kci
 from kstat.inference.distributed import run_distributed
 from kstat.inference.documented import documented
 from kstat.inference.joint import on_any_formula
 from kstat.inference.methods import HSIC, MMD
-from kstat.inference.options import RESAMPLES, Bandwidth, KernelChoice, NaAction, NullChoice, Seed
+from kstat.inference.options import (
+    RESAMPLES,
+    Bandwidth,
+    KernelChoice,
+    NaAction,
+    NullChoice,
+    Regressor,
+    Seed,
+)
 from kstat.inference.pipeline import run
 from kstat.inference.problem import KernelTest
 from kstat.measures.routes import Rank
@@ -41,6 +49,7 @@ def kernel_test(
     n_resamples: int = RESAMPLES,
     rng: Seed = None,
     rank: Rank = "auto",
+    regressor: Regressor = "auto",
     cluster: str | None = None,
     time: str | None = None,
     na_action: NaAction = "omit",
@@ -73,6 +82,7 @@ def kernel_test(
     True
     """
     call = Call.of(kernel_test, locals())
+    require_use_of_regressor(call)
     if is_dask(data):
         return run_distributed(_plain_test, call)
     return on_any_formula(_two_blocks, call, call.design())
@@ -81,6 +91,8 @@ def kernel_test(
 def _two_blocks(call: Call, design: Design) -> HTest:
     if design.given is not None:
         given = design.given.name
+        if "regressor" in call.changed:
+            return run_kci(call, _with_reason(design, f"The test is given {given}, by regression."))
         if not makes_strata(design.given):
             reason = f"The test is given {given}, by regression: it has too many values for strata."
             if len(design.given.variables) == 1 and _may_be_subjects(design.given.variables[0]):

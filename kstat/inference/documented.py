@@ -52,6 +52,11 @@ SHARED = {
         '"full" gives the exact statistic and a number the rank of an approximation. "auto" is '
         "exact up to 2,000 rows, and above that says in the result what it did.",
     ),
+    "regressor": (
+        '"auto", "linear" or scikit-learn regressor',
+        'How the effect of z is removed. "auto" learns it, and "linear" fits levels and slopes '
+        "alone. A regressor is cloned and cross-fitted, and whatever it misses is learnt.",
+    ),
     "cluster": ("str", "A column that says which rows belong together."),
     "time": ("str", "A column that orders the rows as a stationary series."),
     "na_action": (

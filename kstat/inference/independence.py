@@ -4,7 +4,7 @@ from typing import Any
 
 from kstat.formula import Design
 from kstat.inference.call import Call, entry_point
-from kstat.inference.conditional import run_conditional_hsnic
+from kstat.inference.conditional import require_use_of_regressor, run_conditional_hsnic
 from kstat.inference.dispatch import dispatch
 from kstat.inference.documented import documented
 from kstat.inference.layout import is_categorical
@@ -17,6 +17,7 @@ from kstat.inference.options import (
     KernelChoice,
     NaAction,
     NullChoice,
+    Regressor,
     Seed,
 )
 from kstat.inference.pipeline import run
@@ -131,6 +132,7 @@ def hsnic_test(
     n_resamples: int = RESAMPLES,
     rng: Seed = None,
     rank: Rank = "auto",
+    regressor: Regressor = "auto",
     cluster: str | None = None,
     time: str | None = None,
     na_action: NaAction = "omit",
@@ -161,9 +163,10 @@ def hsnic_test(
     0.859
     """
     call = Call.of(hsnic_test, locals())
+    require_use_of_regressor(call)
 
     def two_blocks(call: Call, design: Design) -> HTest:
-        if design.given is None or is_categorical(design):
+        if design.given is None or (is_categorical(design) and "regressor" not in call.changed):
             return run(HSNIC, call, design)
         # Given numbers, the default ε follows from the data.
         return run_conditional_hsnic(call.with_options(epsilon=epsilon), design)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,19 @@ Bandwidth = OneBandwidth | Literal["adaptive", "sup"] | tuple[OneBandwidth, ...]
 NullChoice = Literal["auto", "permutation", "spectral", "gamma", "bootstrap", "asymptotic"]
 Estimator = Literal["biased", "unbiased"]
 NaAction = Literal["omit", "raise"]
+
+
+class SupportsRegression(Protocol):
+    """A regressor with scikit-learn's interface."""
+
+    def fit(self, X: Any, y: Any) -> Any:
+        """Learn y from the rows of X."""
+
+    def predict(self, X: Any) -> Any:
+        """Predict y for the rows of X."""
+
+
+Regressor = Literal["auto", "linear"] | SupportsRegression
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
 
 RESAMPLES = 9999
@@ -49,6 +62,7 @@ class Options:
     null: NullChoice = "auto"
     n_resamples: int = RESAMPLES
     rank: Rank = "auto"
+    regressor: Regressor = "auto"
     estimator: Estimator = "biased"
     exponent: float = 1.0
     epsilon: float | None = None
@@ -80,11 +94,24 @@ class Options:
                 "that over time included"
             )
         self._check_bandwidth()
+        self._check_regressor()
 
     @property
     def searches(self) -> bool:
         """Whether the test tries several bandwidths."""
         return is_among(self.bandwidth, SEARCHES)
+
+    def _check_regressor(self) -> None:
+        regressor = self.regressor
+        if isinstance(regressor, type):
+            name = regressor.__name__
+            raise KstatError(f"regressor is a class; write {name}() to make a regressor of it")
+        is_estimator = hasattr(regressor, "fit") and hasattr(regressor, "predict")
+        if not (is_estimator or is_among(regressor, ("auto", "linear"))):
+            raise KstatError(
+                'regressor must be "auto", "linear" or a scikit-learn regressor; found '
+                f"{regressor!r}"
+            )
 
     def _check_bandwidth(self) -> None:
         if self.searches:

@@ -67,7 +67,7 @@ def test_matrices_that_are_no_kernel_are_refused():
         (BILLS, "HSIC", "bill_length_mm and bill_depth_mm"),
         ("body_mass_g ~ sex | species", "within strata", "body_mass_g by sex given species"),
         ("body_mass_g ~ sex | year", "within strata", "body_mass_g by sex given year"),
-        ("body_mass_g ~ sex | bill_depth_mm", "KCI", "body_mass_g and sex given bill_depth_mm"),
+        ("body_mass_g ~ sex | bill_depth_mm", "GCM", "body_mass_g and sex given bill_depth_mm"),
         ("~ body_mass_g + sex + island", "against the rest", "body_mass_g, sex and island"),
     ],
 )

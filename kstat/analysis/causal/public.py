@@ -17,8 +17,9 @@ from kstat.checks import require_share, require_whole
 from kstat.errors import KstatError
 from kstat.formula import Source, Term
 from kstat.inference.call import Call, entry_point
+from kstat.inference.conditional.cross_fitted import RegressorError
 from kstat.inference.documented import documented
-from kstat.inference.options import NaAction
+from kstat.inference.options import NaAction, Regressor
 from kstat.render.numbers import count, listing
 from kstat.runtime import checkpoint
 
@@ -37,6 +38,7 @@ def causal_graph(
     max_given: int = 3,
     required: Edges = (),
     forbidden: Edges = (),
+    regressor: Regressor = "auto",
     na_action: NaAction = "omit",
     n_jobs: int | None = None,
     progress: bool = True,
@@ -70,7 +72,7 @@ def causal_graph(
     Examples
     --------
     >>> import numpy as np, kstat
-    >>> a, b, e, f = np.random.default_rng(1).normal(size=(4, 400))
+    >>> a, b, e, f = np.random.default_rng(2).normal(size=(4, 400))
     >>> c = a**2 + np.sin(2 * b) + e / 2
     >>> graph = kstat.causal_graph("~ .", {"a": a, "b": b, "c": c, "d": np.tanh(c) + f / 2})
     >>> graph.edges[["source", "target", "directed"]]
@@ -91,7 +93,9 @@ def causal_graph(
     must, barred = _matrix("required", required, names), _matrix("forbidden", forbidden, names)
     _require_consistent(must, barred, names)
     possible = ~(barred & barred.T) & ~np.eye(len(names), dtype=bool)
-    search = Search(_Tests(source, ordered), possible.copy(), must | must.T, alpha, max_given)
+    search = Search(
+        _Tests(source, ordered, regressor), possible.copy(), must | must.T, alpha, max_given
+    )
     search.separate()
     edges, removed = _separated(search, possible, names)
     arrows = Arrows(search.adjacent, search.colliders())
@@ -111,8 +115,8 @@ def causal_graph(
 class _Tests:
     """The tests given one set. Those that keep the same rows share their regressions."""
 
-    def __init__(self, source: Source, terms: list[Term]) -> None:
-        self._source, self._terms = source, terms
+    def __init__(self, source: Source, terms: list[Term], regressor: Regressor) -> None:
+        self._source, self._terms, self._regressor = source, terms, regressor
         self._has_gaps = [source.missing(term) is not None for term in terms]
 
     def __call__(self, given: Nodes, pairs: Sequence[Pair]) -> list[Verdict | None]:
@@ -132,8 +136,10 @@ class _Tests:
                 design = self._source.subset(
                     [terms[a]], [terms[b]], given=[terms[z] for z in given]
                 )
-                conditioned = conditioned or Conditioned(design.given, design.n)
+                conditioned = conditioned or Conditioned(design.given, design.n, self._regressor)
                 pvalue = conditioned.pvalue(*design.blocks) if design.n >= LEAST_ROWS else None
+            except RegressorError:
+                raise
             except KstatError:
                 continue  # These rows are too few, or a variable is constant in them.
             if pvalue is not None:

@@ -18,9 +18,10 @@ from kstat.codes import rank_quantiles
 from kstat.errors import KstatError
 from kstat.formula import Block, Variable
 from kstat.inference.call import Call, entry_point
+from kstat.inference.conditional.cross_fitted import RegressorError
 from kstat.inference.documented import documented
 from kstat.inference.encode import block_points, embed
-from kstat.inference.options import NaAction
+from kstat.inference.options import NaAction, Regressor
 from kstat.measures.subsets import Candidate, Criterion, Subsets
 from kstat.runtime import checkpoint
 
@@ -39,6 +40,7 @@ def select_variables(
     direction: Literal["backward", "forward"] = "backward",
     criterion: Criterion = "trace",
     alpha: float = 0.05,
+    regressor: Regressor = "auto",
     na_action: NaAction = "omit",
     n_jobs: int | None = None,
     progress: bool = True,
@@ -95,7 +97,7 @@ def select_variables(
     subsets = Subsets(candidates, response_features(embedding, rows), criterion)
     order = subsets.backward() if direction == "backward" else subsets.forward()
     ranked = [variables[at] for at in order]
-    rule = StoppingRule(response, ranked, design.n, alpha)
+    rule = StoppingRule(response, ranked, design.n, alpha, regressor)
     kept, evidence = rule.apply()
     path = {
         "rank": np.arange(len(order)) + 1,
@@ -127,7 +129,15 @@ def select_variables(
 class StoppingRule:
     """The stopping rule, on variables in their order along the path."""
 
-    def __init__(self, response: Block, ranked: list[Variable], n: int, alpha: float) -> None:
+    def __init__(
+        self,
+        response: Block,
+        ranked: list[Variable],
+        n: int,
+        alpha: float,
+        regressor: Regressor = "auto",
+    ) -> None:
+        self._regressor = regressor
         self._response, self._ranked, self._n, self._alpha = response, ranked, n, alpha
         self._pvalues: dict[tuple[int, tuple[int, ...]], float] = {}
         self._given = lru_cache(maxsize=LARGEST_TEAM)(self._conditioned)
@@ -177,6 +187,8 @@ class StoppingRule:
         if (place, key) not in self._pvalues:
             try:
                 pvalue = self._given(key).pvalue(self._response, Block((self._ranked[place],)))
+            except RegressorError:
+                raise
             except KstatError:
                 self.notes = ("The rows are too few to test further variables given these.",)
                 pvalue = None
@@ -185,7 +197,7 @@ class StoppingRule:
 
     def _conditioned(self, given: tuple[int, ...]) -> Conditioned:
         block = Block(tuple(self._ranked[at] for at in given))
-        return Conditioned(block if given else None, self._n)
+        return Conditioned(block if given else None, self._n, self._regressor)
 
 
 def _normal_scores(variable: Variable) -> Variable:

@@ -3,8 +3,15 @@
 from kstat.inference.conditional.public import (
     hsconic_test,
     kci_test,
+    require_use_of_regressor,
     run_conditional_hsnic,
     run_kci,
 )
 
-__all__ = ["hsconic_test", "kci_test", "run_conditional_hsnic", "run_kci"]
+__all__ = [
+    "hsconic_test",
+    "kci_test",
+    "require_use_of_regressor",
+    "run_conditional_hsnic",
+    "run_kci",
+]

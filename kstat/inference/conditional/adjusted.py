@@ -4,25 +4,29 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
+from math import isqrt
 
 import numpy as np
 from scipy import special
 
-from kstat.arrays import Integers
+from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.diagnostics.data import data_figures
 from kstat.formula import Block, Design, Variable
 from kstat.inference.call import Call
+from kstat.inference.conditional.canonical import Table, arrangement
+from kstat.inference.conditional.covariates import Covariates
 from kstat.inference.conditional.dependent_rows import residual_layout
 from kstat.inference.conditional.eigenfunctions import eigenfunctions
 from kstat.inference.conditional.figures import Adjusted, conditional_figures
 from kstat.inference.conditional.given import Given
 from kstat.inference.conditional.labels import outline
-from kstat.inference.conditional.residuals import Residuals, residuals
+from kstat.inference.conditional.residuals import Residuals, residuals, side_table
 from kstat.inference.descriptions import data_name, question
 from kstat.inference.encode import block_points, embed
 from kstat.inference.layout import Layout
 from kstat.inference.methods import HSIC
+from kstat.inference.options import Regressor
 from kstat.inference.problem import Outcome, Problem
 from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.kernels import Linear
@@ -55,15 +59,48 @@ def as_columns(block: Block) -> Block:
     return block if block.has_columns else Block(tuple(map(plain, block.variables)))
 
 
-def given_of(block: Block, chosen: Embedding | None = None) -> Given:
+def given_of(
+    block: Block,
+    chosen: Embedding | None = None,
+    regressor: Regressor = "auto",
+    groups: Integers | None = None,
+) -> Given:
     """A block prepared for regressions on it."""
-    return Given(block_points(as_columns(block)), block.name, chosen)
+    return Given(block_points(as_columns(block)), block.name, chosen, regressor, groups)
 
 
 def suited(given: Given, blocks: Sequence[Block], units: Integers | None = None) -> Given:
-    """z as a test of these two blocks must see it. ``units`` hold the dependent rows."""
-    outlines = cache(lambda: [outline(block_points(as_columns(block))) for block in blocks])
+    """z as a test of these two blocks must see it. ``units`` are the clusters, if any."""
+
+    @cache
+    def outlines() -> list[Floats]:
+        return [outline(Covariates.of(given, table_of(block))[1]) for block in blocks]
+
     return given.suited_to(outlines, units)
+
+
+def table_of(block: Block) -> Table:
+    """A block's standardised columns and its factors."""
+    return side_table(block_points(as_columns(block)))
+
+
+def arranged(design: Design) -> tuple[Design, bool]:
+    """The design with its rows in canonical order, so that a seed draws alike for any order.
+
+    The flag says whether the right side is canonically the first.
+    """
+    assert design.given is not None
+    y, x = map(table_of, design.blocks)
+    order, is_flipped = arrangement(table_of(design.given), (y, x))
+    return design.take(order), is_flipped
+
+
+def groups_of(design: Design) -> Integers | None:
+    """Sets of rows that may depend on each other: the clusters, or about √n stretches of time."""
+    if design.time is None:
+        return None if design.cluster is None else dense_codes(design.cluster.values)
+    times = dense_codes(design.time.values.ravel())
+    return np.asarray(times // (isqrt(int(times.max())) + 1))
 
 
 def residuals_of(block: Block, given: Given, rank: int | None = None) -> Residuals:
@@ -82,14 +119,20 @@ class Adjustment:
 
     @classmethod
     def of(
-        cls, design: Design, chosen: list[Embedding] | None = None, rank: int | None = None
+        cls,
+        design: Design,
+        regressor: Regressor,
+        chosen: list[Embedding] | None = None,
+        rank: int | None = None,
     ) -> "Adjustment":
         """``chosen`` holds the kernels that the user chose for the blocks and perhaps for z."""
         assert design.given is not None
         z, cluster = design.given, design.cluster
         if cluster and cluster.name in [v.name for v in z.variables]:
             z = Block(tuple(cluster if v.name == cluster.name else v for v in z.variables))
-        given = given_of(z, chosen[2] if chosen and len(chosen) > 2 else None)
+        given = given_of(
+            z, chosen[2] if chosen and len(chosen) > 2 else None, regressor, groups_of(design)
+        )
         given = suited(given, design.blocks, cluster.values if cluster else None)
 
         def side(at: int) -> Residuals:

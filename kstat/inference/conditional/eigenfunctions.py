@@ -44,7 +44,11 @@ def leading(functions: Floats, count: int) -> Floats:
 def principal_axes(functions: Floats, count: int) -> Floats:
     """The combinations of the functions that ``leading`` takes."""
     centred = _centred(functions)
-    values, axes = np.linalg.eigh(centred @ centred.T)
+    if len(centred) > centred.shape[1]:
+        axes, values, _ = np.linalg.svd(centred, full_matrices=False)
+        values, axes = values[::-1] ** 2, axes[:, ::-1]
+    else:
+        values, axes = np.linalg.eigh(centred @ centred.T)
     values, axes = values[::-1], axes.T[::-1]
     floor = 1e-10 * values[:1].sum()
     if len(values) > count and values[0] > values[count] + 100 * floor:

@@ -13,29 +13,37 @@ from kstat.inference.conditional.projection import Projection
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Residual functions, one *row* each. ``predict`` gives their ``variances`` if need be."""
+    """Residual functions, one *row* each. ``predict`` gives their ``variances`` if need be.
+
+    ``learnt`` is what the learners removed from each, beyond the linear span.
+    """
 
     values: Floats
+    learnt: Floats
     predict: Callable[[], Floats]
 
     @classmethod
-    def of(cls, residuals: Floats, span: Projection) -> "Features":
+    def of(cls, residuals: Floats, span: Projection, learnt: Floats | float = 0.0) -> "Features":
         """From what the span left of some functions."""
-        return cls(residuals, lambda: span.fitted(residuals**2))
+        learnt = np.broadcast_to(learnt, residuals.shape)
+        return cls(residuals, learnt, lambda: span.fitted(residuals**2))
 
     @classmethod
     def none(cls, n: int) -> "Features":
         """No function at all."""
         nothing = np.empty((0, n))
-        return cls(nothing, nothing.copy)
+        return cls(nothing, nothing, nothing.copy)
 
     @classmethod
     def joined(cls, parts: list["Features"]) -> "Features":
         """All the parts' functions together."""
         if len(parts) == 1:
             return parts[0]
-        values = np.concatenate([part.values for part in parts])
-        return cls(values, lambda: np.concatenate([part.variances for part in parts]))
+        return cls(
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.learnt for part in parts]),
+            lambda: np.concatenate([part.variances for part in parts]),
+        )
 
     def __len__(self) -> int:
         return len(self.values)
@@ -45,9 +53,22 @@ class Features:
         """Each function's variance at each observation's z."""
         return self.predict()
 
+    def times(self, weights: Floats) -> "Features":
+        """The functions, weighted by a function of z."""
+        values, learnt = self.values * weights, self.learnt * weights
+        return Features(values, learnt, lambda: self.variances * weights**2)
+
     def at_most(self, count: int) -> "Features":
         """The functions, or their leading principal components if they are more than this."""
-        if len(self) <= count:
-            return self
-        axes = principal_axes(self.values, count)
-        return Features(axes @ self.values, lambda: axes**2 @ self.variances)
+        return self if len(self) <= count else self._mixed(principal_axes(self.values, count))
+
+    def whitened(self, ridge: float) -> "Features":
+        """The principal components, each over the root of its variance plus the ridge."""
+        axes = principal_axes(self.values, len(self))
+        return self._mixed(axes / np.sqrt((axes @ self.values).var(axis=1)[:, None] + ridge))
+
+    def _mixed(self, axes: Floats) -> "Features":
+        mixed = axes @ self.values
+        # Each takes its shape along z from the functions in it, and its size from itself.
+        parts = axes**2 * (mixed.var(axis=1) / (axes**2 @ self.values.var(axis=1)))[:, None]
+        return Features(mixed, axes @ self.learnt, lambda: parts @ self.variances)

@@ -1,9 +1,10 @@
 """The conditioning block z, prepared once for every regression on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
-from itertools import combinations
+from functools import cached_property, reduce
+from itertools import combinations_with_replacement, groupby
+from math import comb
 
 import numpy as np
 
@@ -11,32 +12,29 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.inference.conditional import bases
-from kstat.inference.conditional.bases import Basis
-from kstat.inference.conditional.eigenfunctions import eigenfunctions
-from kstat.inference.conditional.labels import Repeated, are_labels
+from kstat.inference.conditional.columns import drawn_in, in_units, unskewed, varying
+from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
+from kstat.inference.conditional.labels import label_codes, label_evidence
 from kstat.inference.conditional.projection import Projection, standardised
-from kstat.inference.conditional.search import Candidate, Steps
+from kstat.inference.options import Regressor
 from kstat.kernels.embedding import Embedding
-from kstat.kernels.features import GOLDEN_RATIO
-from kstat.kernels.points import Points, Rows, even_ranks
-from kstat.kernels.radial import Gaussian
+from kstat.kernels.points import Points, Rows
 
-SAMPLE_ROWS, SAMPLE_GROWTH = 3000, 25
+# What a sample of m rows overlooks shifts the test in proportion to √n/m, so m grows as √n.
+SAMPLE_ROWS, SAMPLE_GROWTH = 6000, 30
 LEAST_SPARE_ROWS = 8
-MOST_CROSSED_LEVELS = 32
 MOST_INDICATORS, LABEL_VALUES = 2000, 10**7
-MOST_PAIRED_COLUMNS = 16
-MOST_BUMPS = 400
+MODULATORS, MODULATED_LEVELS = 10, 64
 CHOSEN_FUNCTIONS = 64
-MODULATORS = 10
 
 
 class Given:
-    """What the regressions on z share: its coordinates, their linear span and the bases to try.
+    """What the regressions on z share: its columns, its factors and their linear span.
 
-    Bases are chosen on a sample and then fitted on all rows. What a sample of m rows overlooks
-    shifts the test in proportion to √n/m, so the sample grows as √n. A ``chosen`` kernel on z
-    adds its eigenfunctions to the bases. ``labels`` are the factors that numeric columns gave.
+    ``labels`` are the factors that numeric columns gave, and ``chosen`` is the user's kernel on z.
+    ``groups`` are the clusters or stretches of time within which rows may depend on each other.
+    If the slopes would take over half the rows, z ``is_wide`` and each regression picks its own.
+    Learners work on ``m`` of the ``n`` rows.
     """
 
     def __init__(
@@ -44,164 +42,172 @@ class Given:
         points: Points,
         name: str = "z",
         chosen: Embedding | None = None,
+        regressor: Regressor = "auto",
+        groups: Integers | None = None,
         labels: tuple[Integers, ...] = (),
     ) -> None:
         self.n, self.name, self.labels = points.n, name, labels
+        self.regressor, self.groups = regressor, groups
         self._source, self._chosen = points, chosen
         self._twins: dict[int, Given | None] = {}
-        factors = (*points.nominal, *labels)
-        raw = varying_columns(points)
-        warped = [bases.unskewed(line) for line in raw]
-        self.lines = raw.copy()
-        for line, better in zip(self.lines, warped, strict=True):
-            if better is not None:
-                line[:] = better
-        self.points = Points(self.n, (self.lines.T,), factors)
-        self.strata, self._factors = _absorbed(factors, self.n)
-        self._unwarped = raw[[better is not None for better in warped]]
+        self.factors = (*points.nominal, *labels)
+        raw = varying(points)
+        self.lines = in_units(raw)
+        originals = []
+        for line, column in zip(self.lines, raw, strict=True):
+            near = drawn_in(column)
+            forms = [line] if near is column else [line, in_units(near)]
+            if not self.is_linear and (warped := unskewed(forms[-1])) is not forms[-1]:
+                forms.append(warped)
+            originals += [form.copy() for form in forms[:-1]]
+            line[:] = forms[-1]
+        self._originals = np.reshape(originals, (-1, self.n))
+        self.strata, self._uncrossed = _crossed(self.factors, self.n)
         levels = 1 if self.strata is None else int(self.strata.max()) + 1
+        slopes = len(self.lines) + _indicator_count(self._uncrossed)
         self._require_room(levels)
-        wanted = max(SAMPLE_ROWS, SAMPLE_GROWTH * self.n**0.5, 6 * levels)
+        self.is_wide = self.n - levels < max(2 * slopes, slopes + LEAST_SPARE_ROWS)
+        wanted = max(SAMPLE_ROWS, SAMPLE_GROWTH * self.n**0.5, 6 * (levels + slopes))
         self.m = self.n if 1.5 * wanted > self.n else int(wanted)
-        self.sample: Rows = slice(None) if self.m == self.n else self.points.representatives(self.m)
-        self.span = self._linear_span(slice(None))
-        self.sample_span = self.span if self.m == self.n else self._linear_span(self.sample)
-        self.candidates = [
-            Candidate.of(basis, self.sample, self.sample_span)
-            for basis in self._bases()
-            if basis.limit >= basis.stride
-        ]
-        self.steps = [Steps.of(line, self.sample, self.sample_span) for line in self.lines]
+        self.span = self.linear_span(slice(None))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the regressions are to have levels and slopes alone."""
+        return isinstance(self.regressor, str) and self.regressor == "linear"
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether the strata's means are all that z can explain."""
+        return not len(self.lines) and not self._uncrossed
+
+    def linear_span(self, rows: Rows) -> Projection:
+        """The terms that every regression keeps: levels, slopes and, given room, curvatures."""
+        lines = self.lines[:, rows]
+        strata = None if self.strata is None else dense_codes(self.strata[rows])
+        span = Projection(lines.shape[1], strata)
+        if self.is_wide:
+            return span
+        terms = [lines]
+        terms += [bases.indicators(codes[rows], codes.max() + 1) for codes in self._uncrossed]
+        if span.df + sum(map(len, terms)) + len(self._originals) <= self.n / 2 + LEAST_SPARE_ROWS:
+            terms.append(self._originals[:, rows])
+        if 32 * len(lines) <= self.n and not self.is_linear:
+            terms.append(lines**2)
+        return span.extended(np.concatenate(terms))
 
     def suited_to(self, sides: Callable[[], list[Floats]], units: Integers | None) -> "Given":
         """This z, or a twin in which numbers are labels too, as the sides' outlines call for.
 
-        ``units`` are the sets of rows that may depend on each other.
+        ``units`` are the clusters, if there are any.
         """
-        for at, column in enumerate(self._repeated):
-            if are_labels(column, sides(), self.span, units):
-                if at not in self._twins:
-                    self._twins[at] = self._twin(column.codes)
-                if twin := self._twins[at]:
-                    return twin.suited_to(sides, units)
+        found = []
+        for at, codes in enumerate(self._possible_labels):
+            if (evidence := label_evidence(codes, sides(), self.span, units)) is not None:
+                found.append((-codes.max(), evidence, at))
+        for *_, at in sorted(found):
+            if at not in self._twins:
+                self._twins[at] = self._twin(self._possible_labels[at])
+            if twin := self._twins[at]:
+                return twin.suited_to(sides, units)
         return self
 
     @cached_property
-    def _repeated(self) -> list[Repeated]:
-        """The columns that might yet be labels, those with the most values first."""
-        found = filter(None, map(Repeated.of, self.lines))
-        unused = [c for c in found if not any(np.array_equal(c.codes, u) for u in self.labels)]
-        return sorted(unused, key=lambda column: -column.codes.max())
+    def _possible_labels(self) -> list[Integers]:
+        if self.is_linear or self.is_wide:
+            return []
+        found = [codes for codes in map(label_codes, self.lines) if codes is not None]
+        return [c for c in found if not any(np.array_equal(c, used) for used in self.labels)]
 
     def _twin(self, codes: Integers) -> "Given | None":
-        """None if there is no room for the labels, or their indicators would be too large."""
-        left = _absorbed((*self.points.nominal, codes), self.n)[1]
-        if (_indicator_count(left) - _indicator_count(self._factors)) * self.n <= LABEL_VALUES:
-            with suppress(KstatError):
-                return Given(self._source, self.name, self._chosen, (*self.labels, codes))
+        """None if the labels would take over half the degrees of freedom, or too much memory."""
+        left = _crossed((*self.factors, codes), self.n)[1]
+        if (_indicator_count(left) - _indicator_count(self._uncrossed)) * self.n > LABEL_VALUES:
+            return None
+        labels = (*self.labels, codes)
+        with suppress(KstatError):
+            twin = Given(self._source, self.name, self._chosen, self.regressor, self.groups, labels)
+            if not twin.is_wide and twin.span.df <= self.n / 2 + 2 * len(self.lines):
+                return twin
         return None
 
-    def sample_for(self, points: Points) -> Rows:
-        """Rows with the z of ``sample``, picked among ties by their values and not their places."""
-        if self._ties is None:
-            return self.sample
-        order = self.points.order
-        settled = np.lexsort((points.sort_key()[order], self._ties))
-        return np.asarray(order[settled[even_ranks(self.n, self.m)]])
+    @cached_property
+    def cells(self) -> Integers:
+        """Codes that are equal for rows with the same z."""
+        cells: Integers = np.zeros(self.n, dtype=np.intp)
+        for values in (*self.factors, *self.lines):
+            if cells.max() + 1 < self.n:
+                cells = dense_codes(cells, values)
+        return cells
 
     @cached_property
-    def _ties(self) -> Integers | None:
-        """Codes that are equal for equal z, along its order; None if ties cannot matter."""
-        if self.m == self.n:
-            return None
-        columns = (self.points.sort_key(), *self.points.nominal)
-        differs = np.any([np.diff(column[self.points.order]) != 0 for column in columns], axis=0)
-        return None if differs.all() else np.concatenate([[0], np.cumsum(differs)])
+    def kernel_functions(self) -> Floats:
+        """The leading eigenfunctions of the user's kernel on z, if there is one."""
+        if self._chosen is None:
+            return np.empty((0, self.n))
+        return eigenfunctions(self._chosen, CHOSEN_FUNCTIONS)
 
     @cached_property
     def modulators(self) -> Floats:
-        """The leading eigenfunctions of a kernel on z, along which an effect may vary."""
-        dimension = len(self.lines) + len(self.points.nominal)
-        kernel = Gaussian(float(np.sqrt(dimension)), mismatch=4.0)
+        """Smooth functions along which an effect may vary, the smoothest with the most variance.
+
+        A Gaussian kernel's eigenfunctions are damped polynomials, whose weights fall geometrically
+        with their degree. These have that form, and unlike a low-rank factor they need no pivots.
+        """
+        dimension = len(self.lines) + len(self.factors)
         count = max(MODULATORS, min(dimension, 2 * MODULATORS))
-        return eigenfunctions(self._chosen or Embedding(kernel, self.points, self.name), count)
+        if self._chosen:
+            return self.kernel_functions[:count]
+        return _modulators(self.lines, self.factors, count)
 
     def _require_room(self, levels: int) -> None:
-        dummies = _indicator_count(self._factors)
+        dummies = _indicator_count(self._uncrossed)
         if dummies > MOST_INDICATORS:
             raise KstatError(
                 f"beside its largest factor, {self.name} has {dummies:,} levels, and the limit is "
                 f"{MOST_INDICATORS:,}; merge levels or leave a factor out"
             )
-        slopes = len(self.lines) + dummies
-        if self.n - levels < max(2 * slopes, slopes + LEAST_SPARE_ROWS):
+        if self.n - levels < LEAST_SPARE_ROWS + (not self.is_saturated):
             raise KstatError(
-                f"{self.n:,} rows are too few to remove the effect of {self.name}, which takes "
-                f"{levels + slopes:,} coefficients; give fewer variables or levels, or more rows"
+                f"{self.n:,} rows are too few to remove the effect of {self.name}, which takes at "
+                f"least {levels + (not self.is_saturated):,} coefficients and must leave "
+                f"{LEAST_SPARE_ROWS}; give fewer levels, or more rows"
             )
 
-    def _linear_span(self, rows: Rows) -> Projection:
-        """The terms that every regression keeps: levels, slopes and, given room, curvatures."""
-        lines = self.lines[:, rows]
-        terms = [lines, self._unwarped[:, rows]]
-        terms += [bases.indicators(codes[rows], codes.max() + 1) for codes in self._factors]
-        if 16 * len(lines) <= self.n:
-            terms.append(lines**2)
-        strata = None if self.strata is None else dense_codes(self.strata[rows])
-        return Projection(lines.shape[1], strata).extended(np.concatenate(terms))
 
-    def _bases(self) -> Iterator[Basis]:
-        lines, width, room = self.lines, len(self.lines), self.m // 4
-        for line in lines:
-            yield Basis(partial(bases.along, line), min(24, self.m // 6), min(room, 160))
-        if width > 1:
-            limit = min(room, 48 * width, 600)
-            yield Basis(partial(bases.additive, lines), 6 * width, limit, width)
-        if width <= MOST_PAIRED_COLUMNS:
-            size = 28 if width <= 3 else 10 if width <= 5 else 1
-            for pair in combinations(lines, 2):
-                yield Basis(partial(bases.crossed, *pair), size, min(room, 300), pair=pair)
-        for codes in self.points.nominal:
-            levels = int(codes.max()) + 1
-            for line in lines[:MOST_PAIRED_COLUMNS]:
-                size = levels * (4 if levels <= MOST_CROSSED_LEVELS else 1)
-                first = partial(bases.by_level, line, codes, levels)
-                yield Basis(first, size, min(room, 400), levels)
-        if width + len(self.points.nominal) > 1:
-            places = (0.5 + GOLDEN_RATIO * np.arange(MOST_BUMPS)) % 1 * self.n
-            centres = self.points.take(self.points.order[places.astype(np.intp)])
-            yield Basis(partial(bases.bumps, self.points, centres), 48, min(room, MOST_BUMPS))
-        if self._chosen:
-            functions = eigenfunctions(self._chosen, min(room, CHOSEN_FUNCTIONS))
-            yield Basis(lambda k, rows: functions[:k, rows].copy(), len(functions), len(functions))
-
-
-def varying_columns(points: Points) -> Floats:
-    """The numeric columns that are not constant, standardised, one *row* each."""
-    columns = points.coordinates
-    ranges = np.ptp(columns, axis=1)
-    # In units of the range, squares neither overflow nor vanish.
-    columns = (columns - columns[:, :1])[ranges > 0] / ranges[ranges > 0, None]
-    return standardised(columns)
+def _modulators(lines: Floats, factors: tuple[Integers, ...], count: int) -> Floats:
+    bounded = standardised(np.tanh(lines / 1.5))
+    parts = [bounded]
+    for degree in (2, 3, 4):
+        if 0 < comb(len(lines) + degree, degree) - 1 <= MODULATORS:
+            terms = combinations_with_replacement(bounded, degree)
+            powers = standardised(np.array([reduce(np.multiply, term) for term in terms]))
+            parts.append(powers * (0.35 / len(lines)) ** ((degree - 1) / 2))
+    for codes in factors:
+        sizes = np.bincount(codes)
+        too_rare = np.sort(sizes)[-MODULATED_LEVELS - 1] if len(sizes) > MODULATED_LEVELS else 0
+        parts.append(1.5 * (codes == np.flatnonzero(sizes > too_rare)[:, None]))
+    functions = np.concatenate(parts)
+    return leading(functions, count) if len(functions) > (0 if factors else count) else functions
 
 
 def _indicator_count(factors: list[Integers]) -> int:
     return sum(int(codes.max()) for codes in factors)
 
 
-def _absorbed(factors: tuple[Integers, ...], n: int) -> tuple[Integers | None, list[Integers]]:
+def _crossed(factors: tuple[Integers, ...], n: int) -> tuple[Integers | None, list[Integers]]:
     """Strata whose means are removed, and the factors that are left to indicators.
 
-    Factors are crossed, the largest first, while their cells keep ten rows on average.
+    Factors are crossed, the largest first, while their cells keep ten rows on average. Those of
+    one size go together, so that their order cannot matter.
     """
     if not factors:
         return None, []
     strata, *others = sorted(factors, key=lambda codes: -codes.max())
-    left = []
-    for codes in others:
-        cells = dense_codes(strata, codes)
-        if cells.max() < max(n / 10, strata.max() + 1):
-            strata = cells
-        else:
-            left.append(codes)
-    return strata, left
+    for _, alike in groupby(others.copy(), key=np.max):
+        together = list(alike)
+        cells = dense_codes(strata, *together)
+        if cells.max() >= max(n / 10, strata.max() + 1):
+            break
+        strata, others = cells, others[len(together) :]
+    return strata, others

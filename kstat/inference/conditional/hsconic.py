@@ -10,7 +10,8 @@ from kstat.errors import KstatError
 from kstat.formula import Design, as_groups
 from kstat.inference.budget import FEWEST_RESAMPLES, affordable_count
 from kstat.inference.call import Call
-from kstat.inference.conditional.adjusted import Adjustment
+from kstat.inference.conditional.adjusted import Adjustment, arranged
+from kstat.inference.conditional.canonical import by_first_row
 from kstat.inference.conditional.neighbourhoods import cells_of, near_pairs, sparseness
 from kstat.inference.conditional.operators import LeadingNorm, exact_norm
 from kstat.inference.conditional.residuals import Residuals
@@ -75,20 +76,23 @@ def norm_result(norm: Norm, call: Call, design: Design) -> HTest:
     """Carry out the test on a design with two blocks and a z that varies."""
     _refuse_meaningless(call)
     call = call.with_options(epsilon=call.options.epsilon or EPSILON)
-    adjustment = Adjustment.of(design)
+    design, is_flipped = arranged(design)
+    adjustment = Adjustment.of(design, call.options.regressor)
     outcome = (
-        adjustment.trivial_outcome() if adjustment.is_trivial else _judge(norm, call, adjustment)
+        adjustment.trivial_outcome()
+        if adjustment.is_trivial
+        else _judge(norm, call, adjustment, is_flipped)
     )
     estimate = {norm.name: outcome.statistic / (1 if norm.normalised else design.n)}
     return adjustment.result(call, norm.title, norm.about, outcome, estimate)
 
 
-def _judge(norm: Norm, call: Call, adjustment: Adjustment) -> Outcome:
+def _judge(norm: Norm, call: Call, adjustment: Adjustment, is_flipped: bool) -> Outcome:
     design, options, rng = adjustment.design, call.options, call.generator()
     assert design.given is not None
     assert options.epsilon is not None
     y, x, z = embed_blocks((*design.blocks, design.given), options)
-    moved, cells = _permuted_side(call, adjustment, rng)
+    moved, cells = _permuted_side(call, adjustment, is_flipped, rng)
     blocks = (x, y, z) if moved else (y, x, z)
     rank = RANK if isinstance(options.rank, str) else min(options.rank, MOST_RANK)
     leading = LeadingNorm(
@@ -127,13 +131,13 @@ def _judge(norm: Norm, call: Call, adjustment: Adjustment) -> Outcome:
 
 
 def _permuted_side(
-    call: Call, adjustment: Adjustment, rng: np.random.Generator
+    call: Call, adjustment: Adjustment, is_flipped: bool, rng: np.random.Generator
 ) -> tuple[int, Integers]:
     """The side of which more rows can be permuted, and its neighbourhoods."""
     design, given = adjustment.design, adjustment.given
     assert design.given is not None
     if is_categorical(design):
-        return 1, as_groups(design.given).values
+        return int(not is_flipped), by_first_row(as_groups(design.given).values)
     ties = rng.random(design.n)
     refusal = KstatError(
         f"{given.name} is too sparse for {call.name}: among {design.n:,} rows, neighbours "
@@ -150,7 +154,7 @@ def _permuted_side(
 
     y, x = adjustment.sides
     choices = list(parallel_map(lambda sides: matched(*sides), [(y, x), (x, y)], "Neighbours"))
-    side = int(choices[1].size >= choices[0].size)
+    side = int(choices[1].size + (not is_flipped) > choices[0].size)
     if choices[side].size < LEAST_MOVING * design.n:
         raise refusal
     return side, cells_of(choices[side], design.n)

@@ -11,7 +11,9 @@ from kstat.errors import KstatError
 from kstat.formula import Design, as_groups
 from kstat.inference.calibrate import NULLS
 from kstat.inference.call import NO_DRAWS_NOTE, Call
-from kstat.inference.conditional.adjusted import Adjustment
+from kstat.inference.conditional.adjusted import Adjustment, arranged
+from kstat.inference.conditional.allowance import allowed_for_bias
+from kstat.inference.conditional.canonical import by_first_row
 from kstat.inference.conditional.dependent_rows import bootstrap
 from kstat.inference.conditional.figures import components_figure
 from kstat.inference.conditional.given import Given
@@ -25,27 +27,38 @@ from kstat.inference.methods import about_null
 from kstat.inference.options import RESAMPLES, Options
 from kstat.inference.problem import Outcome, resampled_null
 from kstat.kernels.embedding import Embedding
+from kstat.measures.strata import Strata
 from kstat.nulls.permutations import Permutations
 from kstat.nulls.resampled import SINGLE
 from kstat.results import About, HTest, Null
 from kstat.results.null import NullKind
 from kstat.runtime import parallel_map, spans
 
-TITLE = "Kernel conditional independence test (KCI)"
+TITLE = "Conditional independence test (kernel GCM)"
 MOST_RANK = 64
 BATCH_ROWS = 2**16
+# An allowance only raises a p-value, so one above this needs none.
+WORTH_ALLOWING = 0.25
 # About a second's worth of permuted scores.
 QUICK_SCORES = 2e9
 ABOUT = About(
-    "Conditional independence was tested on features of each side from which the effect of the "
-    "conditioning variables had been removed, by regressions chosen from the data. Products of the "
-    "residuals were summed in components (location, spread, effects that vary with the "
-    "conditioning variables, and fine detail), and the p-value is that of the strongest, adjusted "
-    "for their number.",
+    "Conditional independence was tested by a generalised covariance measure (GCM) on kernel "
+    "features. Features f of one side and g of the other were regressed on the conditioning "
+    "variables z, leaving residuals r_f and r_g. For functions w of z, the statistic is "
+    "T = Σ_f,g,w (Σ_i r_f,i r_g,i w(z_i))²/n, less an allowance for what the regressions missed. "
+    "With one feature a side it is the GCM of Shah and Peters, with weights the weighted GCM of "
+    "Scheidegger, Hörrmann and Bühlmann, and with many features it is akin to RCoT of Strobl, "
+    "Zhang and Visweswaran. It was computed for several sets of features (location, spread, "
+    "effects that vary with z, and fine detail), and the p-value is that of the strongest, "
+    "adjusted for their number.",
     (
-        "Zhang, K., Peters, J., Janzing, D. and Schölkopf, B. (2011). Kernel-based conditional "
-        "independence test and application in causal discovery. Uncertainty in Artificial "
-        "Intelligence 27, 804–813.",
+        "Shah, R. D. and Peters, J. (2020). The hardness of conditional independence testing and "
+        "the generalised covariance measure. Annals of Statistics 48, 1514–1538.",
+        "Scheidegger, C., Hörrmann, J. and Bühlmann, P. (2022). The weighted generalised "
+        "covariance measure. Journal of Machine Learning Research 23(273), 1–68.",
+        "Strobl, E. V., Zhang, K. and Visweswaran, S. (2019). Approximate kernel-based conditional "
+        "independence tests for fast non-parametric causal discovery. Journal of Causal Inference "
+        "7, 20180017.",
     ),
 )
 LIMIT_ABOUT = {
@@ -71,7 +84,10 @@ class Evidence:
             Strongest(limit_law(each.covariance, each.fourth, gamma), each.component.share / total)
             for each in sums
         ]
-        return cls(sums, laws)
+        if given.is_saturated:
+            return cls(sums, laws)
+        pvalues = cls(sums, laws).pvalues()
+        return cls(allowed_for_bias(sums, list(pvalues < WORTH_ALLOWING), (y, x)), laws)
 
     def pvalues(self) -> Floats:
         """Each component's adjusted p-value. The least is the test's."""
@@ -90,9 +106,14 @@ def kci_result(call: Call, design: Design, adjustment: Adjustment | None = None)
     """Test a design with two blocks and a z that varies, whose residuals may be known already."""
     options = call.options
     _require_fitting_null(options, design)
+    is_flipped, draws = False, options.null == "bootstrap" or is_categorical(design)
+    if draws and design.has_independent_rows and adjustment is None:
+        design, is_flipped = arranged(design)
     chosen = _chosen_kernels(design, options)
     rank = None if options.rank == "auto" else MOST_RANK if options.rank == "full" else options.rank
-    adjustment = adjustment or Adjustment.of(design, chosen, rank and min(rank, MOST_RANK))
+    adjustment = adjustment or Adjustment.of(
+        design, options.regressor, chosen, rank and min(rank, MOST_RANK)
+    )
     evidence = None
     if not adjustment.is_trivial:
         evidence = Evidence.of(*adjustment.sides, adjustment.given, options.null == "gamma")
@@ -107,12 +128,12 @@ def kci_result(call: Call, design: Design, adjustment: Adjustment | None = None)
         notes = [*kernel_notes(tuple(chosen[:2]))]
         if rank and rank > MOST_RANK:
             notes.append(f"rank={rank} was lowered to {MOST_RANK}, the most features of a side.")
-        outcome = _judge(evidence, adjustment, call, tuple(notes))
+        outcome = _judge(evidence, adjustment, call, tuple(notes), is_flipped)
     return adjustment.result(call, TITLE, ABOUT, outcome, {})
 
 
 def _judge(
-    evidence: Evidence, adjustment: Adjustment, call: Call, notes: tuple[str, ...]
+    evidence: Evidence, adjustment: Adjustment, call: Call, notes: tuple[str, ...], is_flipped: bool
 ) -> Outcome:
     layout, options = adjustment.layout, call.options
     names = [each.component.name for each in evidence.sums]
@@ -130,9 +151,10 @@ def _judge(
         how, about = f"wild bootstrap, {options.n_resamples} draws", about_null("bootstrap", layout)
     elif _permutes(evidence, adjustment, options):
         noted, strata = strata_of(replace(adjustment.design, notes=()), call.name)
+        strata = strata and Strata(by_first_row(strata.codes))
         layout, notes = replace(layout, strata=strata), (*noted.notes, *notes)
         pairings = layout.permutations(options.n_resamples, call.generator())
-        best, values = on_one_scale(_permuted(evidence, pairings), shares)
+        best, values = on_one_scale(_permuted(evidence, pairings, is_flipped), shares)
         pvalue, null = resampled_null(
             "permutation", values, exhaustive=pairings.exhaustive, limit=evidence.laws[best]
         )
@@ -144,8 +166,13 @@ def _judge(
         if options.null == "auto" and "n_resamples" in call.changed:
             notes = (*notes, NO_DRAWS_NOTE)
     y, x = adjustment.sides
+    statistic = evidence.sums[best].statistic
+    if null.kind == "permutation":
+        statistic = evidence.sums[best].uncorrected
+    else:
+        notes = (*notes, *_bias_notes(evidence, adjustment.given.name))
     return Outcome(
-        statistic=evidence.sums[best].statistic,
+        statistic=statistic,
         pvalue=pvalue,
         null=null,
         how=how,
@@ -153,6 +180,18 @@ def _judge(
         notes=notes,
         figures=figures,
         about=about,
+    )
+
+
+def _bias_notes(evidence: Evidence, given: str) -> tuple[str, ...]:
+    """A note if the allowance for bias has taken much of the evidence."""
+    pairs = zip(evidence.laws, evidence.sums, strict=True)
+    uncorrected = min(float(law.sf(each.uncorrected)) for law, each in pairs)
+    if uncorrected > 0.05 or np.log(evidence.pvalues().min()) < np.log(uncorrected) / 2:
+        return ()
+    return (
+        f"{given} seems still to predict both sides' residuals, which would pass for dependence. "
+        "The p-value allows for that, so a large one says little here.",
     )
 
 
@@ -167,11 +206,14 @@ def _permutes(evidence: Evidence, adjustment: Adjustment, options: Options) -> b
     return is_quick and cells <= max(adjustment.given.span.df, design.n / 4)
 
 
-def _permuted(evidence: Evidence, pairings: Permutations) -> Floats:
+def _permuted(evidence: Evidence, pairings: Permutations, is_flipped: bool) -> Floats:
     """A column for each component: its statistic, then its draws."""
 
     def draws(batch: slice) -> Floats:
         orders = pairings.orders(batch)
+        if is_flipped:
+            # To move the other side is to move this one by the inverse.
+            np.put_along_axis(orders, orders.copy(), np.arange(orders.shape[1])[None], axis=1)
         return np.stack([each.component.permuted(orders) for each in evidence.sums], axis=1)
 
     batches = spans(len(pairings), max(1, BATCH_ROWS // pairings.left.shape[1]))

@@ -73,3 +73,19 @@ def _nearest(places: Floats, targets: Floats, count: int) -> tuple[Floats, Integ
     slack = 0.0 if len(places) <= EXACT_ROWS else 2.0
     gaps, rows = KDTree(places).query(targets, k=count, eps=slack)
     return np.asarray(gaps), np.asarray(rows)
+
+
+def near_rows(places: Floats, count: int) -> Integers:
+    """For each of the places about ``count`` near ones, and itself."""
+    from scipy.spatial import KDTree
+
+    n = len(places)
+    if n <= EXACT_ROWS:
+        found = KDTree(places).query(places, k=min(count + 1, n), eps=places.shape[1] / 8)[1]
+        return np.asarray(found).reshape(n, -1)
+    # Among so many rows, those next to each other in a k-d tree are near enough.
+    order = KDTree(places, count, compact_nodes=False, balanced_tree=False).indices
+    near = np.empty((n, count + 1), dtype=np.intp)
+    starts = np.clip(np.arange(n) - count // 2, 0, n - count - 1)
+    near[order] = order[starts[:, None] + np.arange(count + 1)]
+    return near

@@ -10,7 +10,15 @@ from kstat.inference.conditional.hsconic import CONDITIONAL_HSNIC, HSCONIC, Norm
 from kstat.inference.conditional.kci import kci_result
 from kstat.inference.documented import documented
 from kstat.inference.methods import HSIC
-from kstat.inference.options import RESAMPLES, Bandwidth, KernelChoice, NaAction, NullChoice, Seed
+from kstat.inference.options import (
+    RESAMPLES,
+    Bandwidth,
+    KernelChoice,
+    NaAction,
+    NullChoice,
+    Regressor,
+    Seed,
+)
 from kstat.inference.pipeline import run
 from kstat.measures.routes import Rank
 from kstat.results import HTest
@@ -29,6 +37,7 @@ def kci_test(
     n_resamples: int = RESAMPLES,
     rng: Seed = None,
     rank: Rank = "auto",
+    regressor: Regressor = "auto",
     cluster: str | None = None,
     time: str | None = None,
     na_action: NaAction = "omit",
@@ -38,7 +47,7 @@ def kci_test(
 ) -> HTest:
     """Test whether y and x are independent given z, in time linear in the rows.
 
-    Features of each side are regressed on z, by regressions chosen from the data, and the test
+    Features of each side are regressed on z, by learners that adapt to the data, and the test
     looks for dependence between what is left: in location, in spread, varying with z, or in detail.
 
     Parameters
@@ -63,6 +72,19 @@ def kci_test(
         The statistic is that of the strongest component, which ``parameters`` names beside the
         regressions' degrees of freedom. The estimates are ``effect``, and the shares of each side's
         variance that z explains, ``explained_y`` and ``explained_x``.
+
+    Notes
+    -----
+    For residuals r_f and r_g of features f of y and g of x, and functions w of z, a component's
+    statistic is T = Σ_f,g,w (Σ_i r_f,i r_g,i w(z_i))²/n, less an allowance for the regressions'
+    bias. It is a generalised covariance measure [1]_, weighted as in [2]_, on kernel features as in
+    RCoT [3]_. Despite the function's name it is not the KCI statistic of Zhang et al. (2011).
+
+    References
+    ----------
+    .. [1] Shah and Peters (2020), Annals of Statistics 48, 1514–1538.
+    .. [2] Scheidegger, Hörrmann and Bühlmann (2022), Journal of Machine Learning Research 23(273).
+    .. [3] Strobl, Zhang and Visweswaran (2019), Journal of Causal Inference 7, 20180017.
 
     Examples
     --------
@@ -90,6 +112,7 @@ def hsconic_test(
     n_resamples: int = RESAMPLES,
     rng: Seed = None,
     rank: Rank = "auto",
+    regressor: Regressor = "auto",
     cluster: str | None = None,
     time: str | None = None,
     na_action: NaAction = "omit",
@@ -154,10 +177,17 @@ def _run_norm(norm: Norm, call: Call, design: Design) -> HTest:
     return kci_result(call.with_options(bandwidth=bandwidth, epsilon=None), design.noted(note))
 
 
+def require_use_of_regressor(call: Call) -> None:
+    """Refuse a regressor where the formula has no z for it to remove."""
+    if "regressor" in call.changed and "|" not in str(call.formula):
+        raise KstatError('regressor has no meaning without a z, as in "y ~ x | z"; leave it out')
+
+
 def _checked(call: Call, design: Design) -> Design:
     """The design with two sides, and a note if there is nothing to condition on."""
     if len(design.blocks) != 2:
         raise KstatError(f'{call.name} needs a formula with two sides, as in "y ~ x | z"')
+    require_use_of_regressor(call)
     note = "There is nothing to condition on, so this is the plain test of independence."
     design = replace(design, one_sided=False)
     return design.noted(note) if design.given is None else design

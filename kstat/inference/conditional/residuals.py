@@ -13,22 +13,37 @@ from scipy.special import ndtri
 from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import rank_quantiles
 from kstat.inference.conditional import bases
-from kstat.inference.conditional.eigenfunctions import bucketed, eigenfunctions, leading
+from kstat.inference.conditional.canonical import Table
+from kstat.inference.conditional.columns import drawn_in, in_units, varying
+from kstat.inference.conditional.covariates import Covariates
+from kstat.inference.conditional.cross_fitted import CrossFitted
+from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
 from kstat.inference.conditional.features import Features
-from kstat.inference.conditional.given import Given, varying_columns
+from kstat.inference.conditional.given import Given
+from kstat.inference.conditional.learned import Learned
 from kstat.inference.conditional.neighbourhoods import as_places, nearest_others
+from kstat.inference.conditional.neighbours import Neighbours
 from kstat.inference.conditional.projection import Projection, squares, standardised
-from kstat.inference.conditional.regression import Regression
+from kstat.inference.conditional.residualiser import Residualiser
 from kstat.kernels.embedding import Embedding
-from kstat.kernels.points import Points, Rows
+from kstat.kernels.points import Points
 from kstat.kernels.radial import Gaussian
 
 RANK, KERNEL_RANK = 32, 16
 MOST_SEPARATE = 8
 LIGHT_TAILS = 5.0
-NOTHING_LEFT = 1e-12
+# What rounding leaves of a column that z determines, as a share of its variance.
+NOTHING_LEFT = 1e-22
+NEXT_TO_NOTHING = 1e-3
+# The learners' own precision, as a share of what the linear span leaves.
+LEARNT_TO = 1e-8
 LEAST_DETAIL = 0.15
 MOST_LEVERAGE = 0.9
+# All tuned on the panel conditional-learned.
+MISSED, MISSED_IF_THIN = 0.06, 0.2
+# Beyond this complexity rows are weighted, by squared rises of the fit in units of the noise.
+INTRICATE, FLAT, STEEP = 30, 0.07, 1.5
+KINDS = {"auto": Learned, "linear": Residualiser}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +53,20 @@ class Residuals:
     ``location`` follows each column's distance from its regression, ``spread`` the size of that
     distance, and ``detail`` the kernel's eigenfunctions. ``fitted`` holds what z predicts of the
     first two, in units of what it leaves. ``explained`` is the share of the columns' variance that
-    z accounts for, adjusted for the size of ``span``.
+    z accounts for, adjusted for the size of ``span``. ``strength`` is the sum of squares that
+    the learners removed, and ``unresolved`` what they are taken to have missed, as a share of it.
     """
 
     location: Features
+    contrasts: Features
     spread: Features
     detail: Features
     span: Projection
     fitted: Floats
     explained: float
+    neighbours: Neighbours
+    strength: float
+    unresolved: float
 
     @property
     def is_determined(self) -> bool:
@@ -79,35 +99,41 @@ class _Fit:
     detail: Features
     fitted: Floats
     unexplained: Floats
-    regression: Regression
+    residualiser: Residualiser
+    complexity: float
+
+
+def side_table(points: Points) -> Table:
+    """A side's varying columns, standardised once any far values are drawn in, and its factors."""
+    columns = np.reshape([drawn_in(column) for column in varying(points)], (-1, points.n))
+    return Table(in_units(columns), points.nominal)
 
 
 def residuals(block: Points | Embedding, given: Given, rank: int | None = None) -> Residuals:
     """Remove z from a block's own columns, or from the eigenfunctions of a kernel chosen for it."""
-    points = block.points if isinstance(block, Embedding) else block
-    sample = given.sample_for(points)
     if isinstance(block, Embedding):
-        fits = [_fit_as_they_are(eigenfunctions(block, rank or KERNEL_RANK), given, sample)]
-        return _assemble(fits, fits[0].detail, given)
-    rank, columns = rank or RANK, varying_columns(points)
+        functions = eigenfunctions(block, rank or KERNEL_RANK)
+        z, side = Covariates.of(given, Table(functions / functions.std(axis=1).max(initial=1e-300)))
+        fits = [_fit_as_they_are(side.columns, z)]
+        return _assemble(fits, fits[0].detail, z, False)
+    (z, side), rank = Covariates.of(given, side_table(block)), rank or RANK
+    columns = side.columns
     shares = np.array([rank_quantiles(column) for column in columns]).reshape(columns.shape)
     if len(columns) > rank:
-        columns = standardised(leading(ndtri(shares), rank))
+        columns = z.oriented(standardised(leading(ndtri(shares), rank)))
         shares = np.array([rank_quantiles(column) for column in columns])
-    # Levels are numbered by the z of their rows, so that their names cannot matter.
-    by_z = Points(given.n, (columns.T, given.lines.T), points.nominal)
-    factors = bucketed(by_z, max(rank // max(len(points.nominal), 1), 2))
+    factors = [codes % max(rank // len(side.factors), 2) for codes in side.factors]
     levels = np.concatenate([np.empty((0, given.n)), *map(_level_functions, factors)])
-    fits = [_fit_as_they_are(levels[part], given, sample) for part in _parts(len(levels))]
-    targets = _detail_functions(shares, factors)
+    fits = [_fit_as_they_are(levels[part], z) for part in _parts(len(levels))]
+    # These are far from linear in z, even if the side itself is linear.
+    targets = shares[:0] if given.is_linear else _detail_functions(shares, factors)
     alone = len(columns) == 1 and not factors
     more = targets if alone else targets[:0]
-    for part in _parts(len(columns)):
-        fits.append(_fit_numbers(columns[part], shares[part], given, sample, more))
+    fits += [_fit_numbers(columns[part], shares[part], z, more) for part in _parts(len(columns))]
     if alone or not len(targets):
-        return _assemble(fits, fits[0].detail, given)
-    span = _learnt(targets, targets[0], given, sample).span
-    return _assemble(fits, _detail(span.residuals(targets), span), given)
+        return _assemble(fits, fits[0].detail, z, not factors)
+    span = _learnt(targets, z).span
+    return _assemble(fits, _detail(span.residuals(targets), span), z, not factors)
 
 
 def _parts(count: int) -> list[slice]:
@@ -123,76 +149,112 @@ def _level_functions(codes: Integers) -> Floats:
     return np.asarray(functions / np.sqrt(functions.var(axis=1).max() + 1e-300))
 
 
-def _guide(targets: Floats) -> Floats:
-    return targets[0] if len(targets) == 1 else standardised(leading(targets, 1)[0])
+def _residualiser(targets: Floats, z: Covariates) -> Residualiser:
+    """A new regression of the kind that the user asked for."""
+    regressor = z.given.regressor
+    kind = KINDS[regressor] if isinstance(regressor, str) else CrossFitted
+    guide = standardised(targets[0] if len(targets) == 1 else leading(targets, 1)[0])
+    return kind(z, guide if len(targets) == 1 else z.oriented(guide))
 
 
-def _learnt(targets: Floats, guide: Floats, given: Given, sample: Rows) -> Regression:
-    regression = Regression(given, sample, guide)
-    regression.learn(targets, guide)
-    return regression
+def _learnt(targets: Floats, z: Covariates) -> Residualiser:
+    residualiser = _residualiser(targets, z)
+    residualiser.learn(targets)
+    return residualiser
 
 
-def _fit_as_they_are(targets: Floats, given: Given, sample: Rows) -> _Fit:
-    regression = _learnt(targets, standardised(targets[0]), given, sample)
-    left = regression.span.residuals(targets)
+def _fit_as_they_are(targets: Floats, z: Covariates) -> _Fit:
+    residualiser = _learnt(targets, z)
+    left = residualiser.span.residuals(targets)
     unexplained = squares(left) / (squares(targets) + 1e-300)
-    kept = ~_is_determined(left, unexplained, given, sample)
+    kept = ~_is_determined(targets, left, unexplained, z)
     spread = left[kept].std(axis=1).max(initial=1e-300)
-    location = Features.of(left[kept] / spread, regression.span)
+    location = Features.of(
+        left[kept] / spread,
+        residualiser.span,
+        _learnt_part(targets[kept], left[kept], residualiser) / spread,
+    )
     fitted = (targets - left)[kept] / spread
-    nothing = Features.none(given.n)
-    return _Fit(location, nothing, nothing, fitted, unexplained * kept, regression)
+    nothing = Features.none(z.given.n)
+    return _Fit(
+        location,
+        nothing,
+        nothing,
+        fitted,
+        unexplained * kept,
+        residualiser,
+        residualiser.complexity,
+    )
 
 
-def _fit_numbers(columns: Floats, shares: Floats, given: Given, sample: Rows, more: Floats) -> _Fit:
+def _fit_numbers(columns: Floats, shares: Floats, z: Covariates, more: Floats) -> _Fit:
     """Remove the mean, then regress bounded functions of what is left, and ``more``, again."""
-    regression, targets = _fit_means(columns, shares, given, sample)
-    left = regression.span.residuals(targets)
-    unexplained = squares(left) / given.n
-    kept = ~_is_determined(left, unexplained, given, sample)
-    unit = 1.25 * np.abs(left[kept]).mean(axis=1, keepdims=True)
-    distance = left[kept] / unit
-    odd, even = np.tanh(distance / 3), np.exp(np.maximum(-(distance**2) / 4, -50))
-    # A column of two values has no spread apart from its mean.
-    even = even[[len(np.unique(row[sample])) > 2 for row in shares[kept]]]
+    if all(len(np.unique(column[z.sample])) <= 2 for column in columns):
+        # A column of two values has nothing to it but its mean.
+        return _fit_as_they_are(columns, z)
+    residualiser, targets = _fit_means(columns, shares, z)
+    span = residualiser.span
+    left = span.residuals(targets)
+    unexplained = squares(left) / span.n
+    kept = ~_is_determined(targets, left, unexplained, z)
+    # Unless the residuals are studentised, both sides' are small at the same rows.
+    studentised = left[kept] / np.sqrt(1 - np.minimum(span.leverage, MOST_LEVERAGE))
+    unit = 1.25 * np.abs(studentised).mean(axis=1, keepdims=True)
+    odd = np.tanh(left[kept] / (3 * unit))
+    even = np.exp(np.maximum(-((studentised / unit) ** 2) / 4, -50))
+    even = even[[len(np.unique(row[z.sample])) > 2 for row in shares[kept]]]
     bounded = np.concatenate([odd, even, more if kept.any() else more[:0]])
-    if kept.any():
-        regression.learn(bounded)
-    span = regression.span
+    learnt = _learnt_part(targets[kept], left[kept], residualiser) / unit
+    residualiser.learn(bounded[: len(odd) + len(even)])
+    complexity = residualiser.complexity
+    residualiser.follow(bounded[len(odd) + len(even) :])
+    span = residualiser.span
     span.residuals(bounded, out=bounded)
     location, scale, detail = np.split(bounded, np.cumsum([len(odd), len(even)]))
     location, sizes = standardised(location), scale.std(axis=1, keepdims=True)
     varies = sizes[:, 0] > 1e-6
     fitted = [(targets - left)[kept] / unit, (even - scale)[varies] / sizes[varies]]
+    learnt_scale = (
+        _learnt_part(even[varies], scale[varies], residualiser) / sizes[varies] * (complexity > 0)
+    )
     scale = _apart_from(scale[varies] / sizes[varies], location)
     return _Fit(
-        Features.of(location, span),
-        Features.of(scale, span),
+        Features.of(location, span, learnt),
+        Features.of(scale, span, learnt_scale),
         _detail(_apart_from(detail, np.concatenate([location, scale])), span),
         np.concatenate(fitted),
         unexplained * kept,
-        regression,
+        residualiser,
+        complexity,
     )
 
 
-def _fit_means(
-    columns: Floats, shares: Floats, given: Given, sample: Rows
-) -> tuple[Regression, Floats]:
+def _learnt_part(targets: Floats, left: Floats, residualiser: Residualiser) -> Floats | float:
+    """What was removed from the targets beyond the linear span."""
+    linear = residualiser.covariates.given.span
+    return linear.residuals(targets) - left if residualiser.complexity else 0.0
+
+
+def _fit_means(columns: Floats, shares: Floats, z: Covariates) -> tuple[Residualiser, Floats]:
     """Regress each column as it is if that leaves light tails, and as normal scores if not."""
-    plain = _has_light_tails(given.sample_span.residuals(columns[:, sample]))
+    plain = z.given.is_linear | _has_light_tails(z.sample_span.residuals(columns[:, z.sample]))
+    if not plain.all():
+        # The long tails may be z's effect, which a larger span removes.
+        sketch = _residualiser(columns, z)
+        sketch.sketch(columns[~plain])
+        left = sketch.left(columns)
+        plain |= _has_light_tails(left) | (squares(left) < NEXT_TO_NOTHING * z.given.m)
     targets = columns.copy()
     targets[~plain] = standardised(ndtri(shares[~plain]))
-    regression = _learnt(targets, _guide(targets), given, sample)
+    residualiser = _learnt(targets, z)
     if not plain.all():
-        # The long tails may have been z's effect, which the larger span now removes.
-        left = regression.left(columns)
-        closer = squares(left) < squares(regression.left(targets))
+        left = residualiser.left(columns)
+        closer = squares(left) < squares(residualiser.left(targets))
         back = ~plain & closer & _has_light_tails(left)
         if back.any():
             targets[back] = columns[back]
-            regression.learn(targets, _guide(targets))
-    return regression, targets
+            residualiser.learn(targets)
+    return residualiser, targets
 
 
 def _has_light_tails(left: Floats) -> Booleans:
@@ -200,15 +262,19 @@ def _has_light_tails(left: Floats) -> Booleans:
     return np.asarray((n * squares(left**2) < LIGHT_TAILS * power**2) | (power < NOTHING_LEFT * n))
 
 
-def _is_determined(left: Floats, unexplained: Floats, given: Given, sample: Rows) -> Booleans:
+def _is_determined(targets: Floats, left: Floats, unexplained: Floats, z: Covariates) -> Booleans:
     """Whether nothing is left, or next to nothing and that a smooth function of z, not noise."""
-    determined = unexplained < NOTHING_LEFT
-    doubtful = ~determined & (unexplained < 1e-3)
-    if doubtful.any() and len(given.lines):
-        strata = None if given.strata is None else given.strata[sample]
-        near = nearest_others(as_places(given.lines[:, sample], strata))
-        signs = np.sign(left[:, sample])
-        determined |= doubtful & ((signs == signs[:, near]).mean(axis=1) > 0.8)
+    linear = squares(z.given.span.residuals(targets)) if (unexplained < LEARNT_TO).any() else 0
+    determined = (unexplained < NOTHING_LEFT) | (squares(left) < LEARNT_TO * linear)
+    doubtful = ~determined & (unexplained < NEXT_TO_NOTHING)
+    if doubtful.any() and len(z.table.columns):
+        rows, strata = z.shuffled, z.given.strata
+        places = as_places(z.table.columns[:, rows], None if strata is None else strata[rows])
+        signs, columns = np.sign(left[:, rows]), z.table.columns[:, rows]
+        pairs = [(slice(None), nearest_others(places))]
+        pairs += [(order[1:], order[:-1]) for order in np.argsort(columns, kind="stable")]
+        alike = np.max([(signs[:, a] == signs[:, b]).mean(axis=1) for a, b in pairs], axis=0)
+        determined |= doubtful & (alike > max(0.7, 0.5 + 2 / np.sqrt(len(rows))))
     return np.asarray(determined)
 
 
@@ -244,17 +310,57 @@ def _apart_from(functions: Floats, others: Floats) -> Floats:
     return np.subtract(functions, fit, out=fit)
 
 
-def _assemble(fits: list[_Fit], detail: Features, given: Given) -> Residuals:
+def _assemble(fits: list[_Fit], detail: Features, z: Covariates, is_numeric: bool) -> Residuals:
     location = Features.joined([fit.location for fit in fits])
+    spread = Features.joined([fit.spread for fit in fits])
     # The regressions are alike enough for the median one to stand for all.
-    spans = sorted((fit.regression.span for fit in fits), key=lambda span: span.df)
-    span = spans[len(spans) // 2]
+    middle = sorted(fits, key=lambda fit: fit.residualiser.span.df)[len(fits) // 2].residualiser
+    span, n = middle.span, z.given.n
+    importance = np.ones(len(middle.inputs)) if middle.importance is None else middle.importance
+    neighbours = Neighbours(z, span, middle.inputs, importance)
+    complexity = sum(fit.complexity * len(fit.location) for fit in fits)
+    if complexity > INTRICATE * len(location) > 0 and middle.importance is not None:
+        weights = _weights(np.concatenate([f.fitted[: len(f.location)] for f in fits]), neighbours)
+        location, spread, detail = (each.times(weights) for each in (location, spread, detail))
+    strength = sum(squares(each.learnt).sum() for each in (location, spread)) if complexity else 0
     unexplained = np.concatenate([fit.unexplained for fit in fits]).mean()
     return Residuals(
         location=location,
-        spread=Features.joined([fit.spread for fit in fits]),
-        detail=detail if len(location) else Features.none(given.n),
+        contrasts=_contrasts(location, span, complexity) if is_numeric else Features.none(n),
+        spread=spread,
+        detail=detail if len(location) else Features.none(n),
         span=span,
         fitted=np.concatenate([fit.fitted for fit in fits]),
-        explained=float(max(1 - unexplained * (given.n - 1) / (given.n - span.df), 0)),
+        explained=float(max(1 - unexplained * (n - 1) / (n - span.df), 0)),
+        neighbours=neighbours,
+        strength=float(strength),
+        unresolved=_unresolved(complexity / (strength + 1e-9)),
     )
+
+
+def _contrasts(location: Features, span: Projection, complexity: float) -> Features:
+    """The columns' residuals whitened, if they are correlated and few enough."""
+    if 1 < len(location) <= (span.n - span.df) / 1.5:
+        variances = np.linalg.eigvalsh(np.inner(location.values, location.values))
+        if variances.var() > 0.25 * variances.mean() ** 2:
+            # Contrasts that small would be mostly the differences between the columns' fits.
+            return location.whitened(10 * complexity / location.values.size)
+    return Features.none(span.n)
+
+
+def _unresolved(chance_share: float) -> float:
+    """What a fit misses over what it explains, from the share of that which is due to chance.
+
+    At its best a fit's bias keeps pace with its variance. Where the fit is little more than chance,
+    the effect is spread too thin to be seen, and far more of it is missed.
+    """
+    share = min(chance_share, 1.2)
+    return MISSED * share + MISSED_IF_THIN * share**3
+
+
+def _weights(fitted: Floats, neighbours: Neighbours) -> Floats:
+    """Small where the fit is far steeper than usual: beside a jump, both sides' fits err alike."""
+    rises = fitted * (fitted - 2 * neighbours.averaged(fitted)) + neighbours.averaged(fitted**2)
+    rises = rises.mean(axis=0)
+    weights = (1 + (rises / (FLAT + STEEP * np.median(rises))) ** 2) ** -0.5
+    return np.asarray(weights / np.sqrt(np.mean(weights**2)))

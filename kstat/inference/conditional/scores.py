@@ -1,6 +1,6 @@
 """The scores of the conditional test: products of x's and y's residual features.
 
-Each has mean 0 if x and y are independent given z. They come in four components, so that a simple
+Each has mean 0 if x and y are independent given z. They come in components, so that a simple
 effect need not pay for the search for intricate ones.
 """
 
@@ -22,6 +22,8 @@ TRUSTED_EXCESS = 0.3
 MOST_JUDGED_ALONE = 16
 # Their own variance is sure when no single row could make up this share of it.
 NEGLIGIBLE_ROW = 0.01
+# The share of location falls between these numbers of rows.
+FEW_ROWS, LOCATION_SHARES = (50, 200), (0.9, 0.4)
 
 Term = tuple[Features, Features, Floats | None]
 
@@ -89,14 +91,20 @@ class Component:
 class ScoreSums:
     """A component's statistic ‖Σ s_i‖²/n, and the rescaled scores t_i that give its null.
 
-    ``covariance`` is Σ t_i t_i'/n and ``fourth`` is Σ ‖t_i‖⁴/n².
+    ``total`` is Σ s_i, ``covariance`` is Σ t_i t_i'/n and ``fourth`` is Σ ‖t_i‖⁴/n².
     """
 
     component: Component
     statistic: float
+    total: Floats
     scales: Floats
     covariance: Floats
     fourth: float
+
+    @property
+    def uncorrected(self) -> float:
+        """The statistic before any allowance for bias."""
+        return float(self.total @ self.total) / len(self.component.inflation)
 
     def unit_sums(self, units: Integers) -> Floats:
         """The rescaled scores over √n, summed within units, for random signs to act on."""
@@ -115,8 +123,11 @@ def components(x: Residuals, y: Residuals, given: Given) -> list[Component]:
     x_few, y_few = x.location.at_most(4), y.location.at_most(4)
     x_plain = Features.joined([x_few, x.spread.at_most(2)])
     y_plain = Features.joined([y_few, y.spread.at_most(2)])
+    # On few rows only a shift can be found, so the other components give up most of their share.
+    share = float(np.interp(np.log(given.n), np.log(FEW_ROWS), LOCATION_SHARES))
+    location = _location(x, y, 0.6 * share / (1 - share))
     plans: list[tuple[str, float, list[Term]]] = [
-        ("location", 0.4, [(x.location, y.location, None)]),
+        *location,
         (
             "spread",
             0.22,
@@ -136,6 +147,15 @@ def components(x: Residuals, y: Residuals, given: Given) -> list[Component]:
     return [Component(c.name, c.share / total, c.terms, inflation) for c in found]
 
 
+def _location(x: Residuals, y: Residuals, share: float) -> list[tuple[str, float, list[Term]]]:
+    """The columns' products as they are, and as in Pillai's trace if columns are correlated."""
+    plain: list[Term] = [(x.location, y.location, None)]
+    if not (x.contrasts or y.contrasts):
+        return [("location", share, plain)]
+    left, right = (s.contrasts or s.location for s in (x, y))
+    return [("location", share / 2, plain), ("contrasts", share / 2, [(left, right, None)])]
+
+
 def score_sums(component: Component) -> ScoreSums:
     """Sum the scores and their products over the rows."""
     n = len(component.inflation)
@@ -153,7 +173,7 @@ def score_sums(component: Component) -> ScoreSums:
         fourth += float(lengths @ lengths)
     scales = _scales(component, outer.diagonal() + 1e-12 * n)
     covariance = outer * scales * scales[:, None] / n
-    return ScoreSums(component, float(total @ total) / n, scales, covariance, fourth / n**2)
+    return ScoreSums(component, float(total @ total) / n, total, scales, covariance, fourth / n**2)
 
 
 def _scales(component: Component, shown: Floats) -> Floats:

@@ -1,0 +1,104 @@
+"""An allowance for whatever z still predicts in both sides' residuals.
+
+If the regressions missed functions f and g of z, the scores' sum is biased by Σ f(z_i) g(z_i). The
+sum is drawn towards 0 by two estimates of that bias, where they point the same way as it does.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from kstat.arrays import Floats
+from kstat.inference.conditional.features import Features
+from kstat.inference.conditional.residuals import Residuals
+from kstat.inference.conditional.scores import ScoreSums
+
+# Both tuned on the panel conditional-learned: neighbours share about an eighth of what a
+# regression has missed, and so many standard errors of their sum are put down to chance.
+EXTRAPOLATION, SLACK, SLACK_IF_LINEAR = 8.0, 1.1, 2.0
+
+Reading = Callable[[Features], Floats]
+
+
+def allowed_for_bias(
+    components: list[ScoreSums], wanted: list[bool], sides: tuple[Residuals, Residuals]
+) -> list[ScoreSums]:
+    """The components, each of those ``wanted`` with a statistic that bias cannot account for.
+
+    The first is location. A bias that is plain in it is allowed for in the others as well, where
+    neighbours show less of it.
+    """
+    if not any(wanted):
+        return components
+    in_location = _among_neighbours(components[0], sides)
+    plain = max(in_location / _standard_error(components[0]) - 1, 0)
+
+    def allowed(sums: ScoreSums) -> ScoreSums:
+        seen = in_location if sums is components[0] else _among_neighbours(sums, sides)
+        bias = max(_unresolved(sums, sides), 0) + max(seen, plain * _standard_error(sums))
+        return replace(sums, statistic=float(max(np.sqrt(sums.statistic) - bias, 0) ** 2))
+
+    return [
+        allowed(each) if is_wanted else each
+        for each, is_wanted in zip(components, wanted, strict=True)
+    ]
+
+
+def _standard_error(sums: ScoreSums) -> float:
+    """That of the sum along its own direction."""
+    total = sums.total
+    return float(np.sqrt((total @ sums.covariance @ total + 1e-300) / (total @ total + 1e-300)))
+
+
+def _unresolved(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> float:
+    """The bias if each side has missed the same share of what the better informed one learnt."""
+
+    def whole(features: Features) -> Floats:
+        return np.asarray(features.values + features.learnt)
+
+    def learnt(features: Features) -> Floats:
+        return features.learnt
+
+    def bias(side: int) -> float:
+        readings = (whole, learnt) if side else (learnt, whole)
+        return float(sides[side].unresolved * _along(sums, *readings).sum())
+
+    strongest = max(side.strength for side in sides)
+    if not any(side.unresolved for side in sides):
+        return 0.0
+    return max(bias(at) for at in (0, 1) if sides[at].strength > (1 - 1e-6) * strongest)
+
+
+def _among_neighbours(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> float:
+    """The bias that shows when one side's residuals are replaced by those of rows with a like z.
+
+    Dependence given z ties a row's x to its own y alone, whereas f and g also tie it to its
+    neighbours' y. This is the second-order term of Robins, Li, Tchetgen and van der Vaart (2008).
+    """
+    first, second = (side.neighbours for side in sides)
+    turns = [
+        _along(sums, lambda x: first.from_others(x.values), lambda y: y.values),
+        _along(sums, lambda x: x.values, lambda y: second.from_others(y.values)),
+    ]
+    if (groups := first.covariates.given.groups) is not None:
+        turns = [np.bincount(groups, rows).astype(float) for rows in turns]
+    slack = SLACK if all(side.strength for side in sides) else SLACK_IF_LINEAR
+    excess = np.sum(turns) / 2 - min(first.offset, second.offset) * np.sqrt(sums.statistic)
+    return float(EXTRAPOLATION * (excess - slack * np.sqrt(np.square(turns).sum() / 2)))
+
+
+def _along(sums: ScoreSums, left: Reading, right: Reading) -> Floats:
+    """Each row's scores along the observed sum, over √n, with the features read in these ways."""
+    n = len(sums.component.inflation)
+    direction, rows = sums.total / np.sqrt(n * (sums.total @ sums.total) + 1e-300), np.zeros(n)
+    for x, y, z in sums.component.terms:
+        shape = (len(x), len(y), 1 if z is None else len(z))
+        weights, direction = np.split(direction, [prod(shape)])
+        if x and y:
+            values = left(x)
+            for function, each in zip(right(y), weights.reshape(shape).swapaxes(0, 1), strict=True):
+                mixed = each.T @ values
+                rows += function * (mixed[0] if z is None else np.einsum("ki,ki->i", mixed, z))
+    return rows

@@ -1,0 +1,277 @@
+"""How z is removed: the learners, the allowance for what they miss, and the user's regressor."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import ExtraTreeRegressor
+
+import kstat
+from kstat import KstatError, kci_test
+from kstat.formula import build_design
+from kstat.inference.conditional.adjusted import Adjustment
+from kstat.inference.conditional.learners.proposal import Task, forward_selection
+from kstat.inference.conditional.learners.trees import _move_faces
+from kstat.inference.conditional.projection import Projection
+
+FORMULA = "y ~ x | z"
+MEANS = {
+    "wave": lambda z: np.sin(3 * z[:, 0]),
+    "triple product": lambda z: np.tanh(2 * z[:, :3]).prod(axis=1),
+    "rules": lambda z: 1.0 * (z[:, :3] > -0.2).all(axis=1) - (z[:, 2:] < 0.4).all(axis=1),
+    "switch": lambda z: (z[:, 0] > 0) * z[:, 1],
+    "two ridges": lambda z: np.cos(z.sum(axis=1)) + abs(z[:, 0] - z[:, 3]),
+    "curved boundary": lambda z: 1.0 * (z[:, 1] > z[:, 0] ** 2 - 1),
+}
+
+
+def confounded(mean, n, seed=0, width=4, effect=0.0):
+    rng = np.random.default_rng(seed)
+    z, (e, a) = rng.normal(size=(n, width)), rng.normal(size=(2, n)) / 2
+    return {"y": mean(z) + e + effect * a, "x": mean(z) + a, "z": z}
+
+
+@pytest.mark.parametrize(("name", "n"), [*((name, 1000) for name in MEANS), ("wave", 10_000)])
+def test_the_residuals_keep_little_of_a_shared_effect(name, n):
+    data = confounded(MEANS[name], n)
+    mean = MEANS[name](data["z"])
+    y, x = (side.span for side in Adjustment.of(build_design(FORMULA, data), "auto").sides)
+    # Over the noise's variance and √n, this is the shift of the test's z-score.
+    shared = y.residuals(mean) @ x.residuals(mean) / 0.25 / np.sqrt(n)
+    assert shared < 1.5
+    assert np.var(mean) / 0.25 * np.sqrt(n) > 15
+
+
+@pytest.mark.parametrize("name", ["rules", "two ridges"])
+def test_an_effect_is_found_beside_an_intricate_z(name):
+    assert kci_test(FORMULA, confounded(MEANS[name], 600, effect=0.35)).pvalue < 1e-4
+
+
+def test_a_linear_effect_spends_few_degrees_of_freedom():
+    results = [kci_test(FORMULA, confounded(lambda z: z.sum(1), 300, seed)) for seed in range(9)]
+    assert np.median([result.parameters["df_y"] for result in results]) < 22
+
+
+def test_forward_selection_is_greedy_least_squares():
+    rng = np.random.default_rng(0)
+    candidates = rng.normal(size=(12, 80)) + rng.normal(size=80)
+    y = rng.normal(size=(1, 80)) + 2 * candidates[3] - candidates[7] + candidates[9] / 2
+    span = Projection(80)
+    task = Task(candidates, slice(None), span, y, y, 3).combined(span.residuals(y), y)
+
+    def error(places):
+        design = np.column_stack([np.ones(80), candidates[places].T])
+        return np.linalg.lstsq(design, y[0])[1][0]
+
+    want = []
+    for _ in range(3):
+        want.append(min(set(range(12)) - set(want), key=lambda at: error([*want, at])))
+    taken, share = forward_selection(task, candidates, np.zeros(12))
+    assert taken == want
+    assert share == pytest.approx(1 - error(want) / error([]))
+
+
+def test_a_face_moves_to_the_best_of_all_intervals():
+    rng = np.random.default_rng(0)
+    z = rng.integers(30, size=(1, 200)).astype(np.float32)
+    y = 2.0 * ((z[0] > 8) & (z[0] < 21)) + rng.normal(size=200)
+    cuts = np.arange(31) - 0.5
+    errors = {(a, b): np.square(y - 2 * ((z > a) & (z < b))).sum() for a in cuts for b in cuts}
+    box, left = np.array([[[3.5], [np.inf], [np.inf]]]), y - 2 * (z[0] > 3.5)
+    _move_faces(z, np.argsort(z), box, np.array([2.0]), left, 1.0)
+    assert tuple(box[0, :2, 0]) == min(errors, key=errors.get)
+    assert left @ left == pytest.approx(min(errors.values()))
+
+
+@pytest.mark.parametrize("n", [500, 12_000])
+def test_what_z_still_predicts_is_not_reported_as_dependence(n):
+    result = kci_test(FORMULA, confounded(MEANS["wave"], n, width=2), regressor="linear")
+    assert result.pvalue > 0.05
+    assert "still to predict both" in result.notes[-1]
+
+
+def test_an_effect_too_rough_to_learn_is_not_reported_as_dependence():
+    data = confounded(lambda z: np.sin(4 * z + z[:, ::-1] ** 2).prod(axis=1) * 4, 1500, width=3)
+    assert kci_test(FORMULA, data).pvalue > 0.01
+
+
+@settings(max_examples=3, deadline=None, derandomize=True)
+@given(st.integers(0, 1000))
+@pytest.mark.parametrize(
+    ("z", "options"),
+    [
+        ("a + b + c + site", {}),
+        ("a + b + c", {"regressor": ExtraTreeRegressor(min_samples_leaf=9)}),
+        ("site + arm", {"n_resamples": 199}),
+        ("a + t", {"null": "bootstrap", "n_resamples": 199}),
+    ],
+)
+def test_one_question_has_one_answer(z, options, seed):
+    drawn, rng = confounded(MEANS["two ridges"], 240, seed), np.random.default_rng(seed)
+    data = pd.DataFrame(drawn["z"].round(1), columns=list("abcd")).assign(
+        y=drawn["y"],
+        x=drawn["x"] > 1,
+        t=np.arange(240.0),
+        site=rng.permutation(list("pqr") * 80),
+        arm=list("uv") * 120,
+    )
+    changed = data.sample(frac=1, random_state=seed).assign(
+        y=lambda d: -3e5 * d.y,
+        x=lambda d: ~d.x,
+        a=lambda d: 7 - d.a / 100,
+        t=lambda d: -d.t,
+        site=lambda d: d.site.map({"p": "z", "q": "b", "r": "k"}),
+    )
+    backwards = " + ".join(z.split(" + ")[::-1])
+    first = kci_test(f"y ~ x | {z}", data, rng=1, **options)
+    second = kci_test(f"x ~ y | {backwards}", changed, rng=1, **options)
+    assert second.pvalue == pytest.approx(first.pvalue, rel=1e-5)
+
+
+def test_the_seed_does_not_reach_the_learners():
+    data = confounded(MEANS["rules"], 300)
+    assert kci_test(FORMULA, data, rng=1).pvalue == kci_test(FORMULA, data, rng=2).pvalue
+
+
+def test_hsconic_ignores_the_order_of_rows_and_sides():
+    drawn = confounded(MEANS["wave"], 150, width=1)
+    data = pd.DataFrame({name: values.ravel() for name, values in drawn.items()})
+    first = kstat.hsconic_test(FORMULA, data, n_resamples=199, rng=1)
+    second = kstat.hsconic_test("x ~ y | z", data[::-1], n_resamples=199, rng=1)
+    assert first.pvalue == second.pvalue
+
+
+def test_a_few_rows_that_repeat_do_not_make_a_column_labels():
+    data = confounded(lambda z: z[:, 0], 300, width=1, effect=0.6)
+    again = {name: np.concatenate([values, values[:40]]) for name, values in data.items()}
+    again["y"] = again["y"] + np.random.default_rng(1).normal(size=340) / 20
+    again["x"] = again["x"] + np.random.default_rng(2).normal(size=340) / 20
+    result = kci_test(FORMULA, again)
+    assert result.parameters["df_y"] < 170
+    assert result.pvalue < 1e-4
+
+
+@pytest.mark.parametrize("name", ["y", "x", "z"])
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_fill_value_does_not_erase_its_column(name, rows):
+    def pvalue(effect):
+        data = confounded(lambda z: 2 * z[:, 0], 300, width=1, effect=effect)
+        data[name][:rows] = 9.97e36
+        return kci_test(FORMULA, data).pvalue
+
+    assert pvalue(2.0) < 1e-3
+    # Where z is lost, x and y do depend on each other.
+    assert pvalue(0.0) > 0.01 or (name, rows) == ("z", 40)
+
+
+def test_a_residual_far_smaller_than_its_column_is_tested():
+    rng = np.random.default_rng(0)
+    start, (x, e) = 1.7e9 + rng.uniform(0, 3e8, 200), rng.normal(size=(2, 200))
+    assert kci_test("y ~ x | z", {"y": start + x + e, "x": x, "z": start}).pvalue < 1e-6
+
+
+def test_more_columns_than_rows_are_handled_where_few_matter():
+    def pvalues(effect):
+        draws = (confounded(lambda z: z[:, :3].sum(1), 100, s, 150, effect) for s in range(5))
+        return [kci_test(FORMULA, data).pvalue for data in draws]
+
+    assert np.median(pvalues(0.0)) > 0.1
+    assert np.median(pvalues(1.0)) < 1e-3
+
+
+def ancova_pvalue(y, arm, z):
+    """Pillai's trace, which for one degree of freedom has an exact F law."""
+    base = np.column_stack([np.ones(len(z)), z])
+    y, arm = (values - base @ np.linalg.lstsq(base, values)[0] for values in (y, arm))
+    share = 1 - np.linalg.lstsq(y, arm)[1][0] / (arm @ arm)
+    spare = len(z) - 2 - y.shape[1]
+    return stats.f.sf(share / (1 - share) * spare / y.shape[1], y.shape[1], spare)
+
+
+@pytest.mark.parametrize(("width", "effect"), [(1, 1.0), (4, 0.8)])
+def test_on_few_rows_the_power_is_near_that_of_the_analysis_of_covariance(width, effect):
+    found = []
+    for rng in np.random.default_rng(0).spawn(60):
+        z, arm = rng.normal(size=30), np.arange(30.0) % 2
+        y = (z + rng.normal(size=30) * (width > 1))[:, None] + rng.normal(size=(30, width))
+        y[:, 0] += effect * arm * (1 + (width > 1))
+        ours = kci_test(FORMULA, {"y": y, "x": arm, "z": z}).pvalue
+        found.append((ours < 0.05, ancova_pvalue(y, arm, z) < 0.05))
+    ours, theirs = np.mean(found, axis=0)
+    assert ours > theirs - 0.17 > 0.3
+
+
+def test_a_linear_regressor_fits_levels_and_slopes():
+    data = confounded(lambda z: z.sum(axis=1), 200)
+    result = kci_test(FORMULA, data, regressor="linear")
+    design = np.column_stack([np.ones(200), data["z"]])
+    error = np.linalg.lstsq(design, data["y"])[1][0]
+    assert result.parameters["df_y"] == 5
+    assert result.estimate["explained_y"] == pytest.approx(1 - error / 195 / data["y"].var(ddof=1))
+
+
+class Watched(RegressorMixin, BaseEstimator):
+    """Records the first column of the rows that it learns from and predicts."""
+
+    folds = []  # noqa: RUF012
+
+    def fit(self, table, target):
+        self.seen_ = set(table[:, 0])
+        return self
+
+    def predict(self, table):
+        Watched.folds.append((self.seen_, set(table[:, 0])))
+        return np.zeros(len(table))
+
+
+@pytest.mark.parametrize("option", [{}, {"cluster": "unit"}, {"time": "t"}])
+def test_a_regressor_never_predicts_rows_that_depend_on_those_it_saw(option):
+    rng = np.random.default_rng(0)
+    # There are 20 clusters, and as many stretches of time.
+    unit, (y, x, z) = np.arange(400) // 20, rng.normal(size=(3, 400))
+    data = {"y": y, "x": x, "z": z[unit] if option else z, "unit": unit, "t": np.arange(400)}
+    Watched.folds.clear()
+    kci_test(FORMULA, data, regressor=Watched(), rng=1, **option)
+    assert len(Watched.folds) >= 10
+    assert not any(seen & predicted for seen, predicted in Watched.folds)
+
+
+def test_a_regressor_that_interpolates_hides_no_effect():
+    data = confounded(MEANS["wave"], 300, width=1, effect=0.6)
+    assert kci_test(FORMULA, data, regressor=KNeighborsRegressor(1)).pvalue < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("function", "formula"),
+    [
+        (kstat.kernel_test, FORMULA),
+        (kstat.hsconic_test, FORMULA),
+        (kstat.hsnic_test, FORMULA),
+        (kstat.screen, "y ~ . | z"),
+        (kstat.select_variables, "y ~ ."),
+        (kstat.causal_graph, "~ ."),
+    ],
+)
+def test_callers_pass_the_regressor_on_and_its_failure_back(function, formula):
+    data = confounded(lambda z: z[:, 0], 80, width=1)
+    with pytest.raises(KstatError, match="failed on the standardised columns"):
+        function(formula, data, regressor=KNeighborsRegressor(500))
+
+
+@pytest.mark.parametrize(
+    ("formula", "regressor", "words"),
+    [
+        (FORMULA, "forest", "found 'forest'"),
+        (FORMULA, KNeighborsRegressor, r"write KNeighborsRegressor\(\)"),
+        (FORMULA, LogisticRegression(), "classifier"),
+        ("y ~ x", "linear", "no meaning without a z"),
+    ],
+)
+def test_a_regressor_that_cannot_serve_is_refused(formula, regressor, words):
+    with pytest.raises(KstatError, match=words):
+        kstat.kernel_test(formula, confounded(MEANS["wave"], 80), regressor=regressor)

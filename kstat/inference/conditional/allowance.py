@@ -12,6 +12,7 @@ import numpy as np
 
 from kstat.arrays import Floats
 from kstat.inference.conditional.features import Features
+from kstat.inference.conditional.neighbours import Neighbours
 from kstat.inference.conditional.residuals import Residuals
 from kstat.inference.conditional.scores import ScoreSums
 
@@ -77,16 +78,31 @@ def _among_neighbours(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> fl
     Dependence given z ties a row's x to its own y alone, whereas f and g also tie it to its
     neighbours' y. This is the second-order term of Robins, Li, Tchetgen and van der Vaart (2008).
     """
+    slack = SLACK if all(side.strength for side in sides) else SLACK_IF_LINEAR
+    excess, error = _excess(sums, sides, Neighbours.from_others)
+    bias, given = EXTRAPOLATION * (excess - slack * error), sides[0].neighbours.covariates.given
+    if given.groups is None and (tied := np.mean(np.bincount(given.cells)[given.cells] > 1)):
+        # Tied rows share all of the bias. Where they are few, they may merely be entered twice.
+        excess, error = _excess(sums, sides, Neighbours.from_ties)
+        bias = max(bias, min(excess, 2 * (excess - slack * error)) / max(float(tied), 0.5))
+    return bias
+
+
+def _excess(
+    sums: ScoreSums,
+    sides: tuple[Residuals, Residuals],
+    average: Callable[[Neighbours, Floats], Floats],
+) -> tuple[float, float]:
+    """The sum with each side averaged in turn, beyond what dependence gives; and its error."""
     first, second = (side.neighbours for side in sides)
     turns = [
-        _along(sums, lambda x: first.from_others(x.values), lambda y: y.values),
-        _along(sums, lambda x: x.values, lambda y: second.from_others(y.values)),
+        _along(sums, lambda x: average(first, x.values), lambda y: y.values),
+        _along(sums, lambda x: x.values, lambda y: average(second, y.values)),
     ]
     if (groups := first.covariates.given.groups) is not None:
         turns = [np.bincount(groups, rows).astype(float) for rows in turns]
-    slack = SLACK if all(side.strength for side in sides) else SLACK_IF_LINEAR
-    excess = np.sum(turns) / 2 - min(first.offset, second.offset) * np.sqrt(sums.statistic)
-    return float(EXTRAPOLATION * (excess - slack * np.sqrt(np.square(turns).sum() / 2)))
+    expected = min(first.offset(average), second.offset(average)) * np.sqrt(sums.statistic)
+    return float(np.sum(turns) / 2 - expected), float(np.sqrt(np.square(turns).sum() / 2))
 
 
 def _along(sums: ScoreSums, left: Reading, right: Reading) -> Floats:

@@ -1,5 +1,6 @@
 """Averages over the rows whose z is like a row's own, as one side's regressions see z."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +14,6 @@ from kstat.inference.conditional.neighbourhoods import near_rows
 from kstat.inference.conditional.projection import Projection, squares, standardised
 
 NEIGHBOURS = 8
-# A row with the very same z counts as this many neighbours.
-TIE_WEIGHT = 10
 PROBE_VALUES = 10_000
 # What share of a sum of many slopes the average over a wide z shows; about that of neighbours.
 WIDE_SHARE = 0.25
@@ -30,13 +29,15 @@ class Neighbours:
     importance: Floats
 
     def averaged(self, functions: Floats) -> Floats:
-        """Each function's mean over each row's neighbours, outside its own cluster or stretch."""
-        cells, matrix, own, totals = self._graph
-        out = np.empty(functions.shape)
-        for function, means in zip(functions, out, strict=True):
-            sums = np.bincount(cells, function)
-            means[:] = ((matrix @ sums + own * sums)[cells] - own * function) / totals
-        return out
+        """Each function's mean over the nearest other values of z, outside a row's own group."""
+        cells, matrix = self._graph
+        return np.array([(matrix @ np.bincount(cells, each))[cells] for each in functions])
+
+    def from_ties(self, functions: Floats) -> Floats:
+        """Each function's mean over the other rows with the very same z; 0 if there are none."""
+        cells = self.covariates.given.cells
+        sums = np.array([np.bincount(cells, each)[cells] for each in functions])
+        return np.asarray((sums - functions) / np.maximum(np.bincount(cells) - 1, 1)[cells])
 
     def from_others(self, functions: Floats) -> Floats:
         """What other rows say of the functions at each row's z.
@@ -50,15 +51,17 @@ class Neighbours:
         others = np.inner(functions, columns) @ columns - functions * own
         return np.asarray(WIDE_SHARE * others)
 
+    def offset(self, average: Callable[["Neighbours", Floats], Floats]) -> float:
+        """How the regression correlates pure noise with such an average of it: negatively."""
+        noise = self._noise
+        return float(min(np.vdot(noise, average(self, noise)) / squares(noise).sum(), 0))
+
     @cached_property
-    def offset(self) -> float:
-        """How the regression correlates pure noise with `from_others` of it: negatively."""
+    def _noise(self) -> Floats:
         order = self.covariates.order
         noise = np.empty((PROBE_VALUES // len(order) + 1, len(order)))
         noise[:, order] = np.random.default_rng(0).standard_normal(noise.shape)
-        left = self.span.residuals(noise)
-        change = np.vdot(left, self.from_others(left)) / squares(left).sum()
-        return float(min(change, 0))
+        return self.span.residuals(noise)
 
     @cached_property
     def _columns(self) -> tuple[Floats, Floats]:
@@ -71,8 +74,8 @@ class Neighbours:
         return columns * np.sqrt(scale), own * scale
 
     @cached_property
-    def _graph(self) -> tuple[Integers, sparse.csr_array, int, Floats]:
-        """Cells of equal rows, the weights of their sums, of a row's own cell, and of them all."""
+    def _graph(self) -> tuple[Integers, sparse.csr_array]:
+        """Cells of equal rows, and the weights of their neighbours' sums."""
         given, order = self.covariates.given, self.covariates.order
         groups = given.groups
         cells = given.cells if groups is None else dense_codes(given.cells, groups)
@@ -87,11 +90,10 @@ class Neighbours:
         places = np.round(self.inputs[:, firsts].T * np.sqrt(self.importance + 0.01) * 2**20)
         near = near_rows(places, NEIGHBOURS)
         weights = (near != np.arange(len(near))[:, None]) * 1.0
-        own = TIE_WEIGHT if groups is None else 0
-        totals = weights.sum(axis=1) + own * (sizes - 1)
+        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
         if groups is not None:
             weights *= groups[firsts][near] != groups[firsts, None]
         entries = (weights / sizes[near]).ravel(), near.ravel()
         starts = np.arange(len(near) + 1) * near.shape[1]
         matrix = sparse.csr_array((*entries, starts), shape=(len(near), len(near)))
-        return cells, matrix, own, np.maximum(totals, 1)[cells]
+        return cells, matrix

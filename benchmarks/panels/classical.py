@@ -66,13 +66,20 @@ def spread_out(table, spreads, columns=1, *, noisy=None, strata=1.0, shift=0.0) 
     return scenario
 
 
-# No constant was chosen on these.
+# TINY_SHARE was tuned on the marked ones. No constant was chosen on the rest.
 UNEQUAL = {
     "tiny_3_120": ([3, 120], [7, 1], {}),
     "tiny_5_80": ([5, 80], [4, 1], {}),
     "tiny_6_200": ([6, 200], [10, 1], {}),
-    "tiny_among_four": ([4, 50, 70, 30], [6, 1, 2, 1], {}),
-    "ten_groups": ([4, 5, 6, 8, 10, 10, 15, 20, 20, 30], [5, 4, 3, 2, 1, 1, 1, 1, 1, 1], {}),
+    "tiny_among_four": ([4, 50, 70, 30], [6, 1, 2, 1], {}),  # marked
+    "ten_groups": (
+        [4, 5, 6, 8, 10, 10, 15, 20, 20, 30],
+        [5, 4, 3, 2, 1, 1, 1, 1, 1, 1],
+        {},
+    ),  # marked
+    "tiny_among_three": ([5, 60, 150], [9, 1, 1], {}),
+    "six_groups": ([3, 6, 12, 12, 25, 40], [4, 6, 1, 2, 1, 1], {}),  # marked
+    "five_groups": ([4, 4, 25, 60, 90], [7, 3, 1, 1, 2], {}),
     "tiny_in_strata": ([[2, 40], [3, 50]], [8, 1], {}),
     "many_small_strata": ([[2, 5]] * 25, [5, 1], {}),
     "matched_1_to_3": ([[1, 3]] * 30, [6, 1], {}),

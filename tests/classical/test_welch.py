@@ -94,3 +94,11 @@ def test_unequal_spreads_alone_are_rejected_at_the_level():
     )
     assert 20 <= (pvalues <= 0.05).sum() < 70
     assert (pvalues <= 0.05).sum(axis=1).max() < 19
+
+
+@pytest.mark.parametrize("events", [[8, 16], [8, 0, 12]])
+def test_groups_that_often_lack_events_hide_no_excess_of_them(events):
+    sizes = [20] * (len(events) - 1) + [200]
+    y = np.concatenate([np.arange(size) < count for size, count in zip(sizes, events, strict=True)])
+    data = {"y": 1.0 * y, "g": np.repeat(np.arange(len(sizes)), sizes)}
+    assert kstat.t_test("y ~ C(g)", data, n_resamples=999, rng=0).pvalue < 0.01

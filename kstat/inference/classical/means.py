@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from kstat.checks import require_flag
 from kstat.errors import KstatError
 from kstat.inference.call import Call, entry_point
 from kstat.inference.classical.direction import Alternative, Direction
+from kstat.inference.classical.mean_records import FEWEST_EVENTS
 from kstat.inference.classical.pooled import linear_model
 from kstat.inference.classical.runner import run
 from kstat.inference.classical.sample import Sample
@@ -70,5 +73,19 @@ def t_test(
     if (direction.sign or mu != 0) and not (is_single and len(sample.levels) == 2):
         raise KstatError("alternative and mu are for two groups and one response; leave them out")
     sample = sample.shifted(mu)
-    test = linear_model if equal_var or sample.is_paired else welch
-    return run(sample, test(sample, direction, mu))
+    is_pooled = equal_var or sample.is_paired or (equal_var is None and _are_rare_events(sample))
+    return run(sample, (linear_model if is_pooled else welch)(sample, direction, mu))
+
+
+def _are_rare_events(sample: Sample) -> bool:
+    """Whether three or more groups are compared on two values, of which a group may well lack one.
+
+    Equal proportions have equal variances, so pooling is exact, while Welch's weights would give
+    all the say to a group without events.
+    """
+    y = sample.y
+    if len(sample.levels) == 2 or y.shape[1] > 1 or sample.call.options.null == "asymptotic":
+        return False
+    top, bottom = np.mean(y == y.max()), np.mean(y == y.min())
+    is_binary = ((y == y.max()) | (y == y.min())).all()
+    return bool(is_binary and min(top, bottom) * sample.sizes.min() < FEWEST_EVENTS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -37,8 +38,9 @@ UNSAFE_LAW_NOTE = (
     'null="asymptotic" gives the textbook p-value.'
 )
 FLOORED = About(
-    "The p-value is the limit law's. Permutations, which are exact only if the spreads are equal, "
-    "gave a smaller one."
+    "Permutations, which are exact only if the spreads are equal, gave a smaller p-value than the "
+    "limit law, so the law's is reported. If one of three or more groups was tiny, the law of a "
+    "weighted comparison had half the denominator's degrees of freedom."
 )
 CONSTANT_NOTE = "The statistic is the same in every permutation, so it can detect nothing here."
 
@@ -50,7 +52,8 @@ class Statistic:
     The automatic null is ``law`` if it ``is_law_safe``, else ``exact`` if there is one, else
     permutations. ``exact`` maps the observed value to its p-value. Two-sided tests measure from
     the law's mean, and ``continuity`` is taken off that distance before the law is asked.
-    With ``is_law_a_floor`` permutations may raise the law's p-value but not lower it.
+    Permutations may raise the p-value under the law ``floor``, but not lower it.
+    With ``is_equal_tailed`` a two-sided permutation test doubles the smaller tail.
     ``shortcut`` draws so many values from the permutation law without moving the rows.
     ``seconds`` guesses what one order costs beyond its shuffling. ``effect`` names the effect, by
     default the first estimate; the statistic's own name makes it its own effect. ``direction`` says
@@ -69,7 +72,8 @@ class Statistic:
     aspect: str | None = None
     law: Law | None = None
     is_law_safe: bool = False
-    is_law_a_floor: bool = False
+    floor: Law | None = None
+    is_equal_tailed: bool = False
     continuity: float = 0.0
     exact: Callable[[float], float] | None = None
     shortcut: Callable[[int, np.random.Generator], Floats] | None = None
@@ -134,11 +138,14 @@ def _judge(sample: Sample, statistic: Statistic) -> Verdict:
     is_by_law = null == "asymptotic" or (null == "auto" and statistic.is_law_safe)
     if not is_by_law and (null == "permutation" or statistic.exact is None):
         verdict = _permute(sample, statistic)
-        by_law = _law_pvalue(verdict.statistic, statistic) if statistic.is_law_a_floor else 0.0
+        floor = statistic.floor
+        by_law = _law_pvalue(verdict.statistic, statistic, floor) if floor else 0.0
         if by_law <= verdict.pvalue:
             return verdict
-        drawn = replace(verdict.null, kind="asymptotic", mc_error=0.0)
-        return Verdict(verdict.statistic, by_law, drawn, about=FLOORED)
+        drawn = replace(verdict.null, kind="asymptotic", mc_error=0.0, limit=floor)
+        return Verdict(
+            verdict.statistic, by_law, drawn, "bounded for unequal spreads", about=FLOORED
+        )
     if law is None:
         raise KstatError(
             f'{sample.call.name} has no limit law for these rows; leave null="auto", which permutes'
@@ -149,14 +156,13 @@ def _judge(sample: Sample, statistic: Statistic) -> Verdict:
         about = About("The p-value is exact, over all permutations of the rows.")
         return Verdict(value, statistic.exact(value), exact, "exact", about=about)
     how = "with continuity correction" if statistic.continuity else ""
-    pvalue = _law_pvalue(value, statistic)
+    pvalue = _law_pvalue(value, statistic, law)
     return Verdict(value, pvalue, Null("asymptotic", tail=tail, limit=law), how)
 
 
-def _law_pvalue(value: float, statistic: Statistic) -> float:
-    assert statistic.law is not None
+def _law_pvalue(value: float, statistic: Statistic, law: Law) -> float:
     beyond = _extremity(np.array(value), statistic) - statistic.continuity
-    return float(statistic.law.sf(beyond)) * (2 if statistic.tail == "both" else 1)
+    return float(law.sf(beyond)) * (2 if statistic.tail == "both" else 1)
 
 
 def _extremity(values: Floats, statistic: Statistic) -> Floats:
@@ -177,10 +183,15 @@ def _permute(sample: Sample, statistic: Statistic) -> Verdict:
         values = np.append(statistic.permuted(unmoved(sample.n)), drawn)
         is_exhaustive, how = False, f"{options.n_resamples} tables with the same margins"
     # One huge draw, as from a group without spread, must not widen the tolerance for ties.
-    tamed = np.arcsinh(_extremity(values, statistic))
-    pvalue, null = resampled_null("permutation", tamed, exhaustive=is_exhaustive)
+    is_doubled = statistic.is_equal_tailed and statistic.tail == "both"
+    tails = (values, -values) if is_doubled else (_extremity(values, statistic),)
+    pvalue, null = min(
+        (resampled_null("permutation", np.arcsinh(v), exhaustive=is_exhaustive) for v in tails),
+        key=itemgetter(0),
+    )
+    pvalue, error = len(tails) * pvalue, len(tails) * null.mc_error
     draws = values if is_exhaustive else values[1:]
-    null = replace(null, draws=draws, tail=statistic.tail, limit=statistic.law)
+    null = replace(null, draws=draws, mc_error=error, tail=statistic.tail, limit=statistic.law)
     if statistic.law is not None and options.null == "auto" and not notes:
         notes = (UNSAFE_LAW_NOTE,)
     if len(values) > 100 and np.allclose(values, values[0], rtol=1e-12, atol=0):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kstat.arrays import Integers
+from kstat.arrays import Floats, Integers
 from kstat.errors import KstatError
 from kstat.inference.classical import methods
 from kstat.inference.classical.direction import Direction
@@ -25,6 +25,7 @@ from kstat.measures.classical.linear import LEAST_VARIANCE, Ratios, Welch, ortho
 from kstat.measures.classical.sandwich import RIDGE, Sandwich
 from kstat.measures.classical.scaling import centred, unit_range
 from kstat.nulls.textbook import FisherF, on_one_scale, prepivoted_t
+from kstat.results import Law
 from kstat.runtime import require_memory
 
 # With ten degrees of freedom for each dimension, inverting a covariance costs about 5 points of
@@ -32,14 +33,16 @@ from kstat.runtime import require_memory
 FREEDOM_A_DIMENSION = 10
 # With so many for each group and response, the ANOVA-type statistic needs no permutations either.
 AMPLE_FREEDOM = 30
+# Welch's F spreads a tiny group's doubt over all the contrasts, and rejects up to 11% of true
+# nulls. This share of its degrees of freedom is tuned on five designs with groups of 3 or 4 rows.
+TINY_SHARE = 0.5
 
 
 def welch(sample: Sample, direction: Direction, mu: float) -> Statistic:
     """Welch's test, or its like for strata and for several responses."""
     sample.require_table_fits()
     table = cross_table(sample.strata, sample.labels)
-    is_telling = np.count_nonzero(table, axis=1) > 1
-    sizes = table[is_telling].sum(axis=0)
+    sizes = table[np.count_nonzero(table, axis=1) > 1].sum(axis=0)
     if (sizes == 1).any():
         where = ", in the strata that it shares with others" if sample.is_stratified else ""
         raise KstatError(
@@ -47,16 +50,24 @@ def welch(sample: Sample, direction: Direction, mu: float) -> Statistic:
             f"{sample.levels[np.argmax(sizes == 1)]!r}{where}; leave that group "
             "out, or pass equal_var=True"
         )
-    if sample.y.shape[1] == 1 and not sample.is_stratified:
-        return _one_way(sample, direction, mu)
-    width = len(sizes) * sample.y.shape[1]
+    is_one_way = sample.y.shape[1] == 1 and not sample.is_stratified
+    statistic = (
+        _one_way(sample, direction, mu) if is_one_way else _general(sample, direction, mu, table)
+    )
+    # Skewed rows make t skewed, and a group without events would use up the level in one tail.
+    return replace(statistic, is_equal_tailed=True)
+
+
+def _model(sample: Sample, table: Floats) -> Sandwich:
+    is_telling = np.count_nonzero(table, axis=1) > 1
+    width = table.shape[1] * sample.y.shape[1]
     size = 48.0 * width * (width + np.count_nonzero(table) * sample.y.shape[1])
     require_memory(size, "a covariance for each group", "pass equal_var=True, or use kernel_test")
     # A stratum of one group compares nothing, so it has no say in the responses' weights.
     basis = orthonormal(sample.y * is_telling[sample.strata, None], sample.strata)
     if sample.y.shape[1] == 1:
         basis *= np.sign(centred(sample.y[:, 0], sample.strata) @ basis)
-    return _general(sample, direction, mu, Sandwich(basis, sample.labels, sample.strata))
+    return Sandwich(basis, sample.labels, sample.strata)
 
 
 def _one_way(sample: Sample, direction: Direction, mu: float) -> Statistic:
@@ -84,10 +95,14 @@ def _one_way(sample: Sample, direction: Direction, mu: float) -> Statistic:
         title = "One-way analysis of means (not assuming equal variances)"
         share = float(sizes @ means[0] ** 2 / (groups.y @ groups.y))
         statistic = _f(sample, groups.f, share, title)
-    return replace(statistic, about=methods.WELCH, is_law_safe=is_safe, seconds=1.5e-8 * sample.n)
+    floor = _cautious(statistic.law) if is_rough else None
+    return replace(
+        statistic, about=methods.WELCH, floor=floor, is_law_safe=is_safe, seconds=1.5e-8 * sample.n
+    )
 
 
-def _general(sample: Sample, direction: Direction, mu: float, model: Sandwich) -> Statistic:
+def _general(sample: Sample, direction: Direction, mu: float, table: Floats) -> Statistic:
+    model = _model(sample, table)
     found, columns = model.pieces(unmoved(sample.n)), model.scores.shape[1]
     require_residuals(sample, columns, model.root.shape[1])
     if model.leverages.max(initial=0) > 1 - 1e-9:
@@ -108,7 +123,7 @@ def _general(sample: Sample, direction: Direction, mu: float, model: Sandwich) -
         permuted = prepivoted_t(model.t, df)
         title = "Welch Two Sample t-test within strata"
         statistic = t_statistic(sample, direction, mu, excess, error, df, title, permuted)
-        about, is_safe = methods.SANDWICH, is_safe and is_smooth
+        about, is_safe, floor = methods.SANDWICH, is_safe and is_smooth, statistic.law
     else:
         is_inverted = (
             least >= FREEDOM_A_DIMENSION * (columns - 1)
@@ -120,10 +135,14 @@ def _general(sample: Sample, direction: Direction, mu: float, model: Sandwich) -
         title = sample.titled(f"{form} test of means (not assuming equal variances)")
         statistic = _f(sample, ratios, float((found.score**2).sum()), title)
         about = methods.SANDWICH + (methods.WALD_TYPE if is_inverted else methods.ANOVA_TYPE)
+        floor = _cautious(statistic.law) if is_inverted and not is_smooth else statistic.law
         is_safe = is_safe and (is_smooth if is_inverted else least >= AMPLE_FREEDOM * columns)
-    return replace(
-        statistic, about=about, is_law_safe=is_safe, is_law_a_floor=True, seconds=model.seconds
-    )
+    return replace(statistic, about=about, is_law_safe=is_safe, floor=floor, seconds=model.seconds)
+
+
+def _cautious(law: Law | None) -> Law | None:
+    """The floor under permutations when a group is tiny."""
+    return replace(law, df_error=TINY_SHARE * law.df_error) if isinstance(law, FisherF) else law
 
 
 def _f(sample: Sample, ratios: Callable[[Integers], Ratios], share: float, title: str) -> Statistic:

@@ -34,14 +34,15 @@ class Delta(Kernel):
 
 @dataclass(frozen=True, repr=False)
 class Hamming(Kernel):
-    """1/(1 + h), the default for levels among other variables.
+    """The mean of 1 - h/(1 + H) and 1/(1 + h), the default for levels among other variables.
 
     Each nominal variable in which two rows differ adds √L to h, L being its number of levels.
+    H is the most that h can be.
 
     A product of delta kernels is 0 unless all levels agree, so that in a table of small cells it
-    relates no two rows. This is the mean of ρ^h over ρ from 0 to 1, which holds every main effect
-    and every interaction. Two rows share a level about once in L, so with √L the pairs that do and
-    those that do not add about as much to the statistic's null variance.
+    relates no two rows. Here the first term holds the main effects. Two rows share a level about
+    once in L, so with √L all of them add about as much to the statistic's null variance. The second
+    is the mean of ρ^h over ρ from 0 to 1, which holds every interaction.
     """
 
     weights: tuple[float, ...] = field(default=(), repr=False)
@@ -53,10 +54,10 @@ class Hamming(Kernel):
         return self if self.weights else replace(self, weights=tuple(roots))
 
     def gram(self, a: Points, b: Points) -> Floats:
-        out = np.ones((a.n, b.n))
+        apart = np.zeros((a.n, b.n))
         for weight, left, right in zip(self.weights, a.nominal, b.nominal, strict=True):
-            out += weight * (left[:, None] != right)
-        return np.reciprocal(out, out=out)
+            apart += weight * (left[:, None] != right)
+        return 0.5 - apart / (2 + 2 * sum(self.weights)) + 0.5 / (1 + apart)
 
     def diagonal(self, points: Points) -> Floats:
         return np.ones(points.n)

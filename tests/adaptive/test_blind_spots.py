@@ -94,7 +94,8 @@ def test_several_factors_have_the_hamming_kernel():
     codes, y = np.random.default_rng(0).integers(3, size=(3, 40)), noise(40)
     data = {"y": y, **{name: labels(row) for name, row in zip("abc", codes, strict=True)}}
     unequal = 3**0.5 * sum(1 - slow.delta(row) for row in codes)
-    for kernel, gram in ((None, 1 / (1 + unequal)), ((None, "delta"), 1.0 * (unequal == 0))):
+    hamming = (1 - unequal / (1 + 3 * 3**0.5) + 1 / (1 + unequal)) / 2
+    for kernel, gram in ((None, hamming), ((None, "delta"), 1.0 * (unequal == 0))):
         found = run("y ~ a + b + c", data, kstat.hsic_test, kernel=kernel).statistic
         assert found == pytest.approx(slow.hsic_statistic(slow.median_gram(y), gram))
 
@@ -106,6 +107,14 @@ def test_a_design_with_one_row_in_each_cell(test):
     result = run("y ~ a + b + c", data, test)
     assert result.pvalue == LEAST
     assert result.effect > 0.05
+
+
+@pytest.mark.parametrize("test", [kstat.hsic_test, kstat.hsnic_test])
+def test_a_small_factor_beside_large_nested_ones(test):
+    rows = np.arange(600)
+    data = {"y": rows % 2 + noise(600), "arm": rows % 2 == 0}
+    data |= {f"place{size}": labels(rows // size) for size in (2, 4, 8)}
+    assert run("y ~ .", data, test).pvalue == LEAST
 
 
 def test_an_interaction_of_four_factors_alone():
@@ -181,3 +190,15 @@ def test_effects_of_either_sign_in_thousands_of_small_strata():
     y = np.where((stratum + arm) % 2, 1, -1) + noise(10_000)
     data = {"y": y, "arm": arm % 2 == 0, "stratum": labels(stratum)}
     assert run("y ~ arm | stratum", data, kstat.mmd_test).pvalue == LEAST
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + w", "y ~ x + site", "y ~ site + high"])
+def test_partitions_find_a_fill_value_that_their_sample_misses(formula):
+    dd = pytest.importorskip("dask.dataframe")
+    data = with_fill(9.97e36, 1, 60_000).assign(
+        y=lambda rows: rows["y"] + 9 * noise(60_000, seed=5)
+    )
+    found = kstat.hsic_test(formula, dd.from_pandas(data, npartitions=3))
+    assert found.pvalue < 1e-10
+    expected = kstat.hsic_test(formula, data, null="spectral").statistic
+    assert found.statistic == pytest.approx(expected, rel=0.01)

@@ -63,3 +63,8 @@ def rejection_rate(test, make, runs, **options):
     """The share of seeded data sets from ``make(rng) -> (formula, data)`` rejected at 5%."""
     streams = np.random.default_rng(0).spawn(runs)
     return np.mean([test(*make(rng), rng=rng, **options).pvalue <= 0.05 for rng in streams])
+
+
+def assert_level(test, make, **options):
+    """Of 300 true nulls 15 are due. A level of 10% gives 23 or fewer one time in ten."""
+    assert rejection_rate(test, make, 300, n_resamples=39, n_jobs=1, **options) <= 23 / 300

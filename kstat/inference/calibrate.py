@@ -12,7 +12,7 @@ from kstat.errors import KstatError
 from kstat.inference.budget import PATIENT, QUICK, affordable_count, least_count
 from kstat.inference.layout import Layout
 from kstat.inference.options import RESAMPLES, Options
-from kstat.inference.problem import KernelTest, Outcome, Problem, resampled_null
+from kstat.inference.problem import KernelTest, Outcome, Problem, judged, resampled_null
 from kstat.measures.effect import two_sample_factor
 from kstat.measures.factor import FactorPair
 from kstat.measures.pair import Pair
@@ -31,8 +31,12 @@ ENUMERABLE_ROWS, FEW_CLASSES = 10_000, 16
 
 def calibrate(problem: Problem, stored: Comparison, rng: np.random.Generator) -> Outcome:
     """Judge the statistic against the null asked for. ``stored`` is what the result may keep."""
+    require_fitting_null(problem.options.null, problem.layout)
+    return judged(partial(_judge, stored=stored, rng=rng), problem)
+
+
+def _judge(problem: Problem, stored: Comparison, rng: np.random.Generator) -> Outcome:
     options, layout = problem.options, problem.layout
-    require_fitting_null(options.null, layout)
     if problem.bootstraps:
         return _bootstrap(problem, stored, rng)
     pair = problem.comparison.pair()
@@ -54,7 +58,7 @@ def require_fitting_null(null: str, layout: Layout) -> None:
     require_choice("null", null, NULLS)
     if layout.is_plain:
         return
-    allowed = ["auto", "bootstrap"] + (["permutation"] if layout.clusters is None else [])
+    allowed = ["auto", "bootstrap"] + (["permutation"] if layout.can_permute else [])
     reason = "strata" if layout.clusters is None else "cluster="
     reason = reason if layout.sequence is None else "time="
     if null not in allowed:
@@ -165,7 +169,7 @@ def _suits_blocks(problem: Problem, pair: FactorPair, count: int) -> bool:
     """Whether permutations within random blocks may, and should, stand in for whole ones."""
     options = problem.options
     allowed = options.null == "auto" and options.estimator == "biased"
-    if not allowed or problem.layout.sequence is not None:
+    if not allowed or not problem.layout.are_rows_independent:
         return False
     return pair.seconds(count) > max(2 * QUICK, pair.seconds_in_blocks(count))
 
@@ -186,7 +190,7 @@ def row_classes(comparison: Comparison) -> tuple[Integers | None, Integers | Non
 def _bootstrap(problem: Problem, stored: Comparison, rng: np.random.Generator) -> Outcome:
     pair, count = problem.comparison.held_pair(), problem.options.n_resamples
     require_variation(problem, pair)
-    values = pair.bootstrap(*problem.layout.flips(count, rng))
+    values = pair.bootstrap(problem.layout.flips(count, rng))
     outcome = _resampled(problem, pair, stored, "bootstrap", values)
     return replace(outcome, how=problem.layout.describe_flips(count))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kstat.codes import dense_codes
 from kstat.diagnostics.data import data_figures
 from kstat.errors import KstatError
 from kstat.formula import Block, Design
@@ -29,13 +30,16 @@ from kstat.nulls.permutations import shuffles
 from kstat.nulls.spectral import Spectrum, WeightedChiSquare, gamma_law
 from kstat.nulls.units import signs
 from kstat.results import About, HTest, Interval, Null
-from kstat.runtime import require_memory
+from kstat.results.null import is_floor
 
 TwoBlockTest = Callable[[Call, Design], HTest]
 
 MOST_VARIABLES = 200
 # In a product of more kernels than this, every two rows look unrelated.
 MOST_FACTORS = 10
+ROWS_A_CELL = 5
+# The draws must allow a p-value this small, once it is multiplied by the number of variables.
+FINEST_P = 0.01
 
 
 def on_any_formula(test: TwoBlockTest, call: Call, design: Design, dhsic: bool = False) -> HTest:
@@ -56,7 +60,11 @@ def on_any_formula(test: TwoBlockTest, call: Call, design: Design, dhsic: bool =
 def _suits_dhsic(design: Design, options: Options) -> bool:
     is_exact = options.rank == "full" or (options.rank == "auto" and design.n <= DENSE_ROWS)
     is_plain = design.given is None and design.has_independent_rows
-    return is_exact and is_plain and not options.searches and len(design.blocks) <= MOST_FACTORS
+    if not (is_exact and is_plain) or options.searches or len(design.blocks) > MOST_FACTORS:
+        return False
+    factors = [v.values for b in design.blocks for v in b.variables if v.kind == "nominal"]
+    # The product of the factors' kernels compares only rows that agree in all of them.
+    return not factors or dense_codes(*factors).max() < design.n / ROWS_A_CELL
 
 
 def _splits(call: Call, design: Design) -> tuple[Call, list[Design]]:
@@ -84,6 +92,13 @@ def _each_against_the_rest(test: TwoBlockTest, call: Call, design: Design) -> HT
         )
     single, designs = _splits(call, design)
     results = [test(single, split) for split in designs]
+    least = min(range(len(results)), key=lambda at: results[at].pvalue)
+    draws, wanted = results[least].null.draws, round(len(results) / FINEST_P)
+    is_coarse = (
+        draws is not None and len(draws) < wanted and is_floor(results[least].pvalue, len(draws))
+    )
+    if is_coarse and "n_resamples" not in call.changed:
+        results[least] = test(single.with_options(n_resamples=wanted + 1), designs[least])
     best = min(results, key=lambda result: (result.pvalue, -result.estimate["effect"]))
     count = len(results)
     note = (
@@ -171,7 +186,6 @@ def _calibrate(grams: JointGrams, options: Options, rng: np.random.Generator) ->
         )
     notes: tuple[str, ...] = ()
     if null == "bootstrap":
-        require_memory(16 * count * n, f"{count:,} bootstrap draws", "lower n_resamples")
         multipliers = signs(count, n, rng)[1:]
         between = np.vecdot(multipliers @ grams.core, multipliers) - grams.core.trace()
         values = np.append(statistic, grams.null_mean - shift + between / n)

@@ -1,22 +1,37 @@
 """How the rows belong together, which decides how they may be resampled."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from kstat.arrays import Booleans, Floats, Integers
 from kstat.errors import KstatError
 from kstat.formula import Design, as_groups
+from kstat.inference.clusters import (
+    FEWEST_CLUSTERS,
+    fixed_side,
+    independent_clusters,
+    whole_clusters,
+)
+from kstat.inference.memory import Memory, memory_of
 from kstat.inference.times import Series
 from kstat.measures.strata import Strata
 from kstat.nulls import series, units
-from kstat.nulls.permutations import Permutations, grid_of, permutations
+from kstat.nulls.clusters import WholeClusters
+from kstat.nulls.cosines import END_EFFECT, LEAKAGE
+from kstat.nulls.permutations import Permutations, permutations
+from kstat.nulls.series import FEWEST_BLOCKS
+from kstat.nulls.units import Flips
 
-FEWEST_CLUSTERS = 6
+Verdict = TypeVar("Verdict")
 
-# Gives both blocks' centred features, from which a series' memory is measured.
+NO_MEMORY = Memory(0.0)
+# Above this a larger p-value would change no conclusion.
+NO_EVIDENCE = 0.2
+
+# Gives both blocks' centred features, from which the rows' dependence is measured.
 FeatureSource = Callable[[], tuple[Floats, Floats]]
 
 
@@ -24,38 +39,44 @@ FeatureSource = Callable[[], tuple[Floats, Floats]]
 class Layout:
     """Strata, clusters and the order in time. With none of them the rows are exchangeable.
 
-    ``sequence`` lists the rows by series and then by time; ``lag`` is their ``series.mean_lag``.
-    Series that cannot be shifted also have ``clusters``, which are blocks of time.
+    ``sequence`` lists the rows by series and then by time. Series that cannot be shifted also have
+    ``clusters``, which are blocks of time. ``fixed`` is the side that is the more like a design.
     """
 
     n: int
     strata: Strata | None = None
     clusters: Integers | None = None
+    whole: WholeClusters | None = None
     sequence: Integers | None = None
-    lag: float = 0.0
+    memory: Memory = NO_MEMORY
+    fixed: int = 1
+    by_frequency: bool = False
     notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, design: Design, strata: Strata | None, features: FeatureSource) -> "Layout":
         """The design's layout."""
+        codes = None if strata is None else strata.codes
         if design.cluster is not None:
-            clusters = _clusters(design.cluster.values, design.cluster.name, strata)
+            clusters, sides = independent_clusters(design.cluster, codes), features()
             note = (
                 f"The rows of each {design.cluster.name} are taken as dependent: "
                 f"{clusters.max() + 1:,} independent clusters."
             )
-            return cls(design.n, strata, clusters=clusters, notes=(note,))
+            whole = whole_clusters(design, clusters, codes, sides)
+            fixed = fixed_side(clusters, sides)
+            return cls(design.n, strata, clusters, whole, fixed=fixed, notes=(note,))
         if design.time is None:
             return cls(design.n, strata)
-        found, name = Series.of(design, design.time), design.time.name
-        (x, y), sequence = features(), found.sequence
-        lag = series.mean_lag(x[sequence], y[sequence])
+        found, name, sides = Series.of(design, design.time), design.time.name, features()
+        memory = memory_of(design, found, codes, sides)
         number = "a" if found.count == 1 else f"{found.count:,}"
-        note = f"The rows are taken as {number} stationary series in {name}."
+        note = f"The rows are taken as {number} series in {name}."
+        layout = cls(design.n, strata, sequence=found.sequence, memory=memory, notes=(note,))
         # Shifts would carry rows across the ends of a series, or out of their stratum.
-        can_shift = found.count == 1 and strata is None
-        blocks = None if can_shift else _blocks_of_time(found, lag, name, strata)
-        return cls(design.n, strata, blocks, sequence, lag, (note,))
+        if found.count > 1 or strata is not None:
+            layout = replace(layout, clusters=_blocks_of_time(found, memory.lag, name, codes))
+        return replace(layout, fixed=fixed_side(layout.independent_units(), sides))
 
     @property
     def codes(self) -> Integers | None:
@@ -72,6 +93,11 @@ class Layout:
         """Whether there is neither ``cluster`` nor ``time``."""
         return self.clusters is None and self.sequence is None
 
+    @property
+    def can_permute(self) -> bool:
+        """Whether some pairings of the rows are as likely under the null as the observed."""
+        return not self.by_frequency and (self.clusters is None or self.whole is not None)
+
     def permutations(
         self,
         count: int,
@@ -79,40 +105,46 @@ class Layout:
         classes: tuple[Integers | None, Integers | None] = (None, None),
         balance: float = 1.0,
     ) -> Permutations:
-        """Pairings of the rows that the null makes as likely as the observed. Not for clusters."""
+        """Such pairings, where the layout `can_permute`."""
         if self.sequence is not None:
-            # Both sides are cut, so each gets half the cuts.
-            shift = partial(series.shifted, self.sequence, 2 * series.stretch_length(self.lag))
-            return grid_of(shift, self.n, count, rng, balance)
+            return series.shifts(self.sequence, self.memory.lag, count, rng, balance)
+        if self.whole is not None:
+            return self.whole.permutations(count, rng, balance)
         return permutations(self.n, count, rng, strata=self.codes, classes=classes, balance=balance)
 
-    def units(self, rng: np.random.Generator) -> Integers:
-        """Each row's unit in the wild bootstrap: its cluster, its block in time, or itself."""
+    def independent_units(self) -> Integers:
+        """Each row's cluster or block of time, or else itself."""
         if self.clusters is not None:
-            clusters = self.clusters
-        elif self.sequence is not None:
-            clusters = series.blocks(self.sequence, self.lag)
-        else:
-            rows = np.arange(self.n)
-            clusters = (
-                rows if self.strata is None else units.bound_by_strata(rows, self.strata.codes)
-            )
-        return units.bundled(clusters, rng)
+            return self.clusters
+        if self.sequence is not None:
+            return series.blocks(self.sequence, self.memory.lag)
+        rows = np.arange(self.n)
+        return rows if self.strata is None else units.bound_by_strata(rows, self.strata.codes)
 
-    def flips(self, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
-        """Each row's unit, and the units' signs: as observed, and then in ``count`` draws."""
-        codes = self.units(rng)
-        return codes, units.signs(count, int(codes.max()) + 1, rng)
+    def flips(self, count: int, rng: np.random.Generator) -> Flips:
+        """The wild bootstrap's units, and their signs in ``count`` draws."""
+        bands = self.memory.bands if self.by_frequency else None
+        clusters = self.independent_units() if bands is None else bands.units()
+        # A series is read in the order of time, so that the order of its rows plays no part.
+        rows = slice(None) if self.sequence is None else self.sequence
+        codes = np.empty_like(clusters)
+        codes[rows] = units.bundled(clusters[rows], rng)
+        signs = units.signs(count, int(codes.max()) + 1, rng)
+        if bands is None:
+            return Flips(codes, signs, clusters, self.fixed)
+        signs[1:] *= END_EFFECT
+        signs[1:, np.unique(codes[bands.tied[bands.cosines.frequency]])] *= LEAKAGE
+        return Flips(codes, signs, clusters, transform=bands.transform)
 
     def describe_flips(self, count: int) -> str:
         """The wild bootstrap, for a test's title."""
-        return f"{count} draws of the wild bootstrap"
+        return f"{count} draws of the wild bootstrap" + " by frequency" * self.by_frequency
 
     def describe(self, pairings: Permutations) -> str:
         """The permutations, for a test's title."""
         count = f"all {len(pairings)}" if pairings.exhaustive else len(pairings) - 1
-        kind = "permutations" if self.sequence is None else "shifts in time"
-        return self._within(f"{count} {kind}")
+        kind = "permutations" if self.whole is None else "permutations of whole clusters"
+        return self._within(f"{count} {kind if self.sequence is None else 'shifts in time'}")
 
     def describe_blocks(self, count: int) -> str:
         """Permutations within random blocks of the rows, for a test's title."""
@@ -120,6 +152,16 @@ class Layout:
 
     def _within(self, draws: str) -> str:
         return draws if self.strata is None else f"{draws} within strata"
+
+
+def most_cautious(
+    judge: Callable[[Layout], Verdict], pvalue: Callable[[Verdict], float], layout: Layout
+) -> tuple[Verdict, float]:
+    """The verdict with the larger p-value, if a series' memory calls for two; and the first's."""
+    first = judge(layout)
+    if layout.memory.bands is None or pvalue(first) > NO_EVIDENCE:
+        return first, pvalue(first)
+    return max(first, judge(replace(layout, by_frequency=True)), key=pvalue), pvalue(first)
 
 
 def is_categorical(design: Design) -> bool:
@@ -172,26 +214,11 @@ def informative_strata(design: Design, strata: Strata) -> Booleans:
     return varying >= 2
 
 
-def _clusters(codes: Integers, name: str, strata: Strata | None) -> Integers:
-    clusters = codes if strata is None else units.bound_by_strata(codes, strata.codes)
-    sizes = np.bincount(clusters)
-    if len(sizes) < FEWEST_CLUSTERS:
-        bound = " once the strata have tied some together" if len(sizes) <= codes.max() else ""
-        raise KstatError(
-            f"cluster={name!r} gives {len(sizes)} independent clusters{bound}, and at least "
-            f"{FEWEST_CLUSTERS} are needed; to compare within its levels, write | {name}"
-        )
-    if sizes.max() >= units.DOMINANT_SHARE * len(codes):
-        raise KstatError(
-            f"one cluster of {name} holds {sizes.max():,} of the {len(codes):,} rows, too many for "
-            "the others to balance; split it or leave it out"
-        )
-    return clusters
-
-
-def _blocks_of_time(found: Series, lag: float, name: str, strata: Strata | None) -> Integers:
+def _blocks_of_time(found: Series, lag: float, name: str, strata: Integers | None) -> Integers:
+    if found.group_side is not None and strata is not None and strata.max() + 1 >= FEWEST_BLOCKS:
+        return strata  # Each holds whole series, so no memory is cut.
     codes = found.units(lag)
-    codes = codes if strata is None else units.bound_by_strata(codes, strata.codes)
+    codes = codes if strata is None else units.bound_by_strata(codes, strata)
     sizes = np.bincount(codes)
     if len(sizes) < FEWEST_CLUSTERS or sizes.max() >= units.DOMINANT_SHARE * len(codes):
         raise KstatError(

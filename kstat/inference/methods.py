@@ -138,6 +138,7 @@ DHSIC_ABOUT = About(
 )
 
 _NULLS = {
+    "asymptotic": "The p-value is from the statistic's normal limit law.",
     "permutation": "The p-value is the share of permutations that give as large a statistic.",
     "spectral": (
         "The p-value is from the statistic's limit law, a weighted sum of chi-square variables, "
@@ -153,6 +154,11 @@ _NULLS = {
         "keep its own dependence."
     ),
 }
+SERIES_NULLS = (
+    "The p-value is the larger of two: one from {units} in time, and one from a wild bootstrap by "
+    "frequency, which gives random signs to the series' slow cosines and to blocks of the rest, "
+    "and one sign to any trend or season that both sides share."
+)
 
 
 def about_null(kind: str, layout: Layout) -> About:
@@ -160,6 +166,12 @@ def about_null(kind: str, layout: Layout) -> About:
     in_time = layout.sequence is not None
     units = "blocks of time" if in_time else "the rows" if layout.clusters is None else "clusters"
     text = _NULLS["shifts" if in_time and kind == "permutation" else kind].format(units=units)
+    if layout.whole is not None and kind == "permutation":
+        text += " Clusters were permuted whole, among those of the same size."
+    if layout.memory.bands is not None:
+        text = SERIES_NULLS.format(
+            units="shifts" if layout.can_permute else "random signs for blocks"
+        )
     if layout.strata is not None:
         text += (
             " Each stratum's level was taken off the numbers, and rows were centred and resampled "

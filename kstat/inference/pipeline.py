@@ -21,7 +21,7 @@ from kstat.inference.descriptions import (
 from kstat.inference.encode import embed_blocks, embed_groups
 from kstat.inference.layout import Layout, strata_of
 from kstat.inference.methods import about_null
-from kstat.inference.problem import KernelTest, Outcome, Problem
+from kstat.inference.problem import KernelTest, Outcome, Problem, floor_notes
 from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.inference.stored import stored_comparison, stored_design
 from kstat.kernels.features import densify
@@ -86,6 +86,7 @@ def conclude(problem: Problem, outcome: Outcome, stored: Comparison, call: Call)
     embeddings = (comparison.x,) if test.groups else (comparison.x, comparison.y)
     parameters = {**kernel_parameters(embeddings, problem.options), **outcome.parameters}
     notes = [*design.notes, *layout.notes, *kernel_notes(embeddings), *outcome.notes]
+    notes += floor_notes(outcome)
     if outcome.pair is not None:
         parameters |= route_parameters(pair.approximation)
         if pair.approximation and is_coarse(pair):

@@ -1,20 +1,25 @@
 """What a kernel test is given, and what its null gives back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.formula import Design
-from kstat.inference.layout import Layout
+from kstat.inference.layout import Layout, most_cautious
 from kstat.inference.options import Options
 from kstat.measures.effect import Association
 from kstat.measures.pair import Pair
 from kstat.measures.routes import Comparison
 from kstat.nulls.resampled import DOUBLE, monte_carlo_error, resampled_pvalue
 from kstat.results import About, Figures, Law, Null
-from kstat.results.null import NullKind
+from kstat.results.null import NullKind, is_floor
+
+SLOW_NOTE = (
+    "The two sides agree mainly in a trend, a season or a few slow swings, which count as few "
+    "observations. To test the rest, put the time or the season behind the bar."
+)
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,8 @@ class Problem:
 
     @property
     def bootstraps(self) -> bool:
-        """Whether the null is the wild bootstrap, by choice or because there are clusters."""
-        return self.options.null == "bootstrap" or self.layout.clusters is not None
+        """Whether the null is the wild bootstrap, by choice or for want of permutations."""
+        return self.options.null == "bootstrap" or not self.layout.can_permute
 
     @property
     def sizes(self) -> Integers | None:
@@ -82,6 +87,29 @@ class Outcome:
     notes: tuple[str, ...] = ()
     figures: Figures = field(default_factory=dict)
     about: About = field(default_factory=About)
+
+
+def judged(judge: Callable[[Problem], Outcome], problem: Problem) -> Outcome:
+    """The outcome under the `most_cautious` of the layout's nulls."""
+    outcome, first = most_cautious(
+        lambda rows: judge(replace(problem, layout=rows)), lambda o: o.pvalue, problem.layout
+    )
+    is_overruled = first <= 1 - problem.options.conf_level < outcome.pvalue / 2
+    return replace(outcome, notes=(*outcome.notes, SLOW_NOTE)) if is_overruled else outcome
+
+
+def floor_notes(outcome: Outcome) -> list[str]:
+    """A note if the design, and not the number of draws, keeps the p-value from being smaller."""
+    draws = outcome.null.draws
+    if draws is None or outcome.pvalue == 1:
+        return []
+    is_largest = draws.max() <= outcome.statistic + 1e-3 * draws.std()
+    if not is_largest or (outcome.null.mc_error and is_floor(outcome.pvalue, len(draws))):
+        return []
+    return [
+        "The p-value is at the floor of this design: no rearrangement of these data gives a larger "
+        "statistic, and more draws would not lower it. That takes more independent observations."
+    ]
 
 
 def resampled_null(

@@ -12,7 +12,6 @@ from kstat.measures.effect import Association
 from kstat.measures.interval import UnitEffect
 from kstat.measures.pair import Pair
 from kstat.measures.routes import Comparison
-from kstat.nulls.units import MOST_UNITS
 from kstat.runtime import working
 
 FEWEST_INTERVAL_ROWS = 6
@@ -56,12 +55,8 @@ def _interval(
 
 def _unit_effect(comparison: Comparison, layout: Layout) -> UnitEffect:
     pair = comparison.low_rank(64 if comparison.n <= 100_000 else 16)
-    (x, y), rng = pair.features, np.random.default_rng(0)
-    if not layout.is_plain:
-        effect = UnitEffect.of(x, y, layout.units(rng), layout.strata)
-        return replace(effect, unbiased=effect.unbiased * pair.gain)
-    # The rows are dealt out by their values, so that their order plays no part.
-    key = sum(side @ np.sqrt(np.arange(2, side.shape[1] + 2)) for side in (x, np.pi * y))
-    units = np.empty(layout.n, dtype=np.intp)
-    units[np.argsort(key)] = rng.permutation(layout.n) % MOST_UNITS
-    return UnitEffect.of(x, y, units, None)
+    if layout.is_plain:
+        return UnitEffect.of_rows(*pair.features)
+    flips = layout.flips(0, np.random.default_rng(0))
+    effect = UnitEffect.of_units(*pair.features, flips.units, flips.clusters, layout.strata)
+    return replace(effect, unbiased=effect.unbiased * pair.gain)

@@ -17,12 +17,12 @@ FEWEST_TIMES, SHORTEST_BLOCK = 20, 20
 class Series:
     """``members`` numbers each row's series and ``moments`` its time, both from 0.
 
-    ``are_groups`` says that the series are the groups compared.
+    If the series are the groups compared, ``group_side`` says which block names them.
     """
 
     members: Integers
     moments: Integers
-    are_groups: bool = False
+    group_side: int | None = None
 
     @classmethod
     def of(cls, design: Design, time: Variable) -> "Series":
@@ -39,11 +39,11 @@ class Series:
             return cls(strata if changes == strata.max() else single, moments)
         if _tells_apart(moments, strata):
             return cls(strata, moments)
-        for block in design.blocks[::-1]:
+        for side, block in reversed(list(enumerate(design.blocks))):
             if block.is_nominal:
                 members = dense_codes(strata, *(v.codes for v in block.variables))
                 if _tells_apart(moments, members):
-                    return cls(members, moments, are_groups=True)
+                    return cls(members, moments, side)
         raise KstatError(
             f"{time.name} has repeated values, so it does not order the rows; for several series, "
             "put the variable that tells them apart behind the bar, or pass it as cluster="
@@ -69,7 +69,7 @@ class Series:
             return blocks(np.arange(times), lag)[self.moments]
         # A series needs two blocks to stand against another, and three to be centred by itself.
         least = -(-FEWEST_BLOCKS // self.count)
-        least = max(least, 2) if self.are_groups else 3 if least == 2 else least
+        least = max(least, 2) if self.group_side is not None else 3 if least == 2 else least
         codes = np.empty(len(self.members), dtype=np.intp)
         for rows in rows_by_code(self.members):
             codes[rows] = blocks(np.argsort(self.moments[rows]), lag, least)

@@ -1,6 +1,7 @@
 """The wild bootstrap of ⟨A, B⟩, from Gram matrices or from features."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -10,44 +11,79 @@ from kstat.codes import dense_codes
 from kstat.kernels.features import Features, densify
 from kstat.measures.family import Family
 from kstat.measures.strata import Strata
-from kstat.nulls.units import centring_bias, indicators, recentred
+from kstat.nulls.clusters import ClusterSums
+from kstat.nulls.units import Flips, centring_bias, indicators, recentred, shortfall
 from kstat.runtime import checkpoint, parallel_map, require_memory, spans
 
 # Given some rows and their units, each kernel's sum over each unit's own pairs: units by kernels.
 OwnSums = Callable[[Integers, sparse.csr_array], tuple[Floats, Floats]]
 
-DRAW_VALUES = 2**20
+DRAW_VALUES, PRODUCT_VALUES = 2**20, 2**24
 CHUNK_ROWS = 8192
 
 
-def dense_bootstrap(
-    a: Floats, b: Floats, units: Integers, signs: Floats, strata: Strata | None
-) -> Floats:
-    """The observed ⟨A, B⟩, then a draw for each further row of ``signs``."""
-    summing = indicators(units)
+def dense_bootstrap(a: Floats, b: Floats, flips: Flips, strata: Strata | None) -> Floats:
+    """The observed ⟨A, B⟩, then a draw for each further row of signs."""
+    if flips.transform is not None:
+        a, b = (flips.transform(flips.transform(gram).T) for gram in (a, b))
+    units, signs, summing = flips.units, flips.signs, indicators(flips.units)
     products = summing @ (summing @ (a * b if strata is None else a * b * strata.pair_weights())).T
+    values = np.vecdot(signs @ products, signs)
+    if flips.transform is not None:
+        return np.asarray(values)
 
     def own_sums(rows: Integers, summing: sparse.csr_array) -> tuple[Floats, Floats]:
-        x, y = ((summing * (summing @ m[np.ix_(rows, rows)])).sum(axis=1)[:, None] for m in (a, b))
-        return x, y
+        return _own_pairs(a[np.ix_(rows, rows)], summing), _own_pairs(
+            b[np.ix_(rows, rows)], summing
+        )
 
-    values = np.vecdot(signs @ products, signs)
-    bias = _bias(own_sums, units, strata)[0, 0]
-    return recentred(values, products.trace(), bias, np.bincount(units).astype(float))
+    shown = products.trace() if strata is None else _own_pairs(a * b, summing).sum()
+    members = indicators(flips.clusters)
+    x, y = (ClusterSums(_own_pairs(m, members), members @ m.diagonal()[:, None]) for m in (a, b))
+    bias, implied = _bias(own_sums, units, strata), flips.implied_variance(x, y)
+    sizes = np.bincount(units).astype(float)
+    return recentred(values, products.trace(), bias[0, 0], sizes, shortfall(implied, shown)[0, 0])
 
 
-def family_bootstrap(
-    x: Family, y: Family, units: Integers, signs: Floats, strata: Strata | None = None
-) -> Floats:
-    """The observed ⟨A_k, B_l⟩, then a draw for each further row of ``signs``."""
+def _own_pairs(gram: Floats, summing: sparse.csr_array) -> Floats:
+    return np.asarray((summing * (summing @ gram)).sum(axis=1)[:, None])
+
+
+def family_bootstrap(x: Family, y: Family, flips: Flips, strata: Strata | None = None) -> Floats:
+    """The observed ⟨A_k, B_l⟩, then a draw for each further row of signs."""
+    if flips.transform is not None:
+        x, y = transformed(x, flips.transform), transformed(y, flips.transform)
+    units, signs = flips.units, flips.signs
     values = np.zeros((len(signs), len(x.weights), len(y.weights)))
-    own = np.zeros(values.shape[1:])
+    owns = []
     for weight, rows in _weighted_rows(len(units), strata):
         present, products = unit_products(x.features, y.features, units, rows)
         values += weight * _signed_scores(x, y, signs[:, present], products)
-        own += weight * (x.weights @ np.square(products).sum(axis=0) @ y.weights.T)
-    bias = _family_bias(x, y, units, strata)
-    return recentred(values, own, bias, np.bincount(units).astype(float))
+        owns.append((weight, x.weights @ np.square(products).sum(axis=0) @ y.weights.T))
+    if flips.transform is not None:
+        return values
+    own = np.sum([weight * part for weight, part in owns], axis=0, dtype=float)
+    bias, sizes = _family_bias(x, y, units, strata), np.bincount(units).astype(float)
+    return recentred(values, own, bias, sizes, shortfall(implied_variance(x, y, flips), owns[0][1]))
+
+
+def transformed(family: Family, transform: Callable[[Floats], Floats]) -> Family:
+    """The same kernels on a transform of the centred features."""
+    rows, rank = family.features.shape
+    require_memory(16.0 * rows * rank, "the cosine transform", "pass a lower rank")
+    return Family(transform(_centred(family.features, np.arange(rows))), family.weights)
+
+
+def cluster_sums(family: Family, clusters: Integers) -> ClusterSums:
+    """Each kernel's sums within the clusters."""
+    rows, members = np.arange(len(clusters)), indicators(clusters)
+    diagonal = _own_sums(family, rows, indicators(rows))
+    return ClusterSums(_own_sums(family, rows, members), members @ diagonal)
+
+
+def implied_variance(x: Family, y: Family, flips: Flips) -> Floats:
+    """The trace of the covariance of F'G that independence implies, for each pair of kernels."""
+    return flips.implied_variance(cluster_sums(x, flips.clusters), cluster_sums(y, flips.clusters))
 
 
 def between_units(
@@ -55,8 +91,9 @@ def between_units(
 ) -> tuple[Floats, float]:
     """The sums of A∘B over each two different units, and the bias of their total."""
     sums = np.zeros((units.max() + 1,) * 2)
-    for weight, rows in _weighted_rows(len(units), strata):
-        present, products = unit_products(x, y, units, rows)
+    columns = spans(x.shape[1], max(1, PRODUCT_VALUES // (len(sums) * y.shape[1])))
+    for (weight, rows), some in product(_weighted_rows(len(units), strata), columns):
+        present, products = unit_products(x[:, some], y, units, rows)
         flat = products.reshape(len(present), -1)
         sums[np.ix_(present, present)] += weight * (flat @ flat.T)
     np.fill_diagonal(sums, 0)
@@ -87,10 +124,10 @@ def unit_products(
     shape = (len(present), x.shape[1], y.shape[1])
     require_memory(8 * np.prod(shape, dtype=float), "the bootstrap", "pass a lower rank")
     products = np.zeros(shape, dtype=np.float32)
-    for product, members in zip(products, np.split(rows, starts[1:]), strict=True):
+    for total, members in zip(products, np.split(rows, starts[1:]), strict=True):
         for span in spans(len(members), CHUNK_ROWS):
             checkpoint()
-            product += _centred(x, members[span]).T @ _centred(y, members[span])
+            total += _centred(x, members[span]).T @ _centred(y, members[span])
     return present, products
 
 
@@ -116,10 +153,16 @@ def _signed_scores(x: Family, y: Family, signs: Floats, products: Floats) -> Flo
 
 
 def _own_sums(family: Family, rows: Integers, summing: sparse.csr_array) -> Floats:
-    totals, sizes = densify(summing @ family.features[rows]), summing.sum(axis=1)
-    return np.asarray(
-        np.square(totals - np.outer(sizes / len(rows), totals.sum(0))) @ family.weights.T
-    )
+    """‖t - sμ‖² for each unit's total t of s rows, expanded so that sparse features stay so."""
+    features = family.features if len(rows) == family.features.shape[0] else family.features[rows]
+    weights, sizes = family.weights.T.astype(float), summing.sum(axis=1)[:, None]
+    mean = features.sum(axis=0, dtype=float) / len(rows)
+    parts = []
+    for units in spans(len(sizes), CHUNK_ROWS):
+        totals = (summing[units] @ features).astype(float)
+        across = sizes[units] * (totals @ (mean[:, None] * weights))
+        parts.append(totals**2 @ weights - 2 * across + sizes[units] ** 2 * (mean**2 @ weights))
+    return np.concatenate(parts)
 
 
 def _bias(own_sums: OwnSums, units: Integers, strata: Strata | None) -> Floats:

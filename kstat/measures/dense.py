@@ -15,6 +15,7 @@ from kstat.measures.strata import Strata
 from kstat.measures.sums import PairSums, Sums
 from kstat.nulls.permutations import Permutations
 from kstat.nulls.spectral import Spectrum
+from kstat.nulls.units import Flips
 from kstat.runtime import checkpoint, compiled, parallel_map, require_memory, spans
 
 # Entries of each shuffled matrix in one product, few enough to stay in cache.
@@ -89,9 +90,9 @@ class DensePair(Pair):
             return permutations.select(_permuted_grid(b, right, a, left).T)
         return permutations.select(_permuted_grid(a, left, b, right))
 
-    def bootstrap(self, units: Integers, signs: Floats) -> Floats:
-        """⟨A, B⟩, then a draw of the wild bootstrap for each further row of ``signs``."""
-        return dense_bootstrap(self.a, self.b, units, signs, self.strata)
+    def bootstrap(self, flips: Flips) -> Floats:
+        """⟨A, B⟩, then a draw of the wild bootstrap for each further row of signs."""
+        return dense_bootstrap(self.a, self.b, flips, self.strata)
 
     def seconds(self, count: int) -> float:
         return float(self.n**2 / 2 * (count / 35e9 + np.sqrt(count) * 0.6e-9))

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Floats
 from kstat.kernels.centring import double_centre, stratum_means
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.features import FeatureMap, Features, densify, pool_ranks
@@ -26,6 +26,7 @@ from kstat.measures.sums import PairSums, Sums
 from kstat.nulls.permutations import Permutations, no_permutations
 from kstat.nulls.resampled import SINGLE
 from kstat.nulls.spectral import Spectrum
+from kstat.nulls.units import Flips
 
 NEGLIGIBLE_AXIS = 1e-10
 
@@ -120,7 +121,7 @@ class FactorPair(Pair):
         return PairSums(Sums.of(xx, d), Sums.of(yy, e), xy * self.gain, float(d @ e))
 
     def diagonals(self) -> tuple[Floats, Floats]:
-        d, e = map(_centred_diagonal, self.features)
+        d, e = map(centred_diagonal, self.features)
         return d * self.sizes[0] ** 2, e * self.sizes[1] ** 2
 
     def permuted(self, permutations: Permutations) -> Floats:
@@ -143,10 +144,10 @@ class FactorPair(Pair):
         """A fixed guess at the time that ``in_blocks`` takes."""
         return blockwise_seconds(self.n, self.maps[0].rank, self.maps[1].rank, count)
 
-    def bootstrap(self, units: Integers, signs: Floats) -> Floats:
-        """⟨A, B⟩, then a draw of the wild bootstrap for each further row of ``signs``."""
+    def bootstrap(self, flips: Flips) -> Floats:
+        """⟨A, B⟩, then a draw of the wild bootstrap for each further row of signs."""
         x, y = map(Family.single, self.features)
-        return self._single(family_bootstrap(x, y, units, signs, self.strata))
+        return self._single(family_bootstrap(x, y, flips, self.strata))
 
     def _single(self, scores: Floats) -> Floats:
         return scores[:, 0, 0].astype(np.float64) * self.gain
@@ -199,7 +200,8 @@ def stratified_features(
     return whitened.dense(stored, np.float32)
 
 
-def _centred_diagonal(features: Features) -> Floats:
+def centred_diagonal(features: Features) -> Floats:
+    """The diagonal of the centred Gram matrix. Dense features are centred already."""
     if not isinstance(features, sparse.csr_array):
         return np.asarray(np.einsum("ij,ij->i", features, features, dtype=np.float64))
     wide = features.astype(np.float64)

@@ -1,9 +1,12 @@
 """Resampling of rows that form a series."""
 
+from functools import partial
+
 import numpy as np
 from scipy import fft
 
 from kstat.arrays import Floats, Integers
+from kstat.nulls.permutations import Permutations, grid_of
 
 # The share of the statistic's variance that the cuts of a series may destroy.
 SHIFT_LOSS = 0.03
@@ -11,6 +14,7 @@ BLOCK_LOSS = 0.08
 SHORTEST_STRETCH = 8
 FEWEST_BLOCKS = 8
 LONGEST_SAMPLE = 2**17
+MOST_LISTED_SHIFTS = 2000
 
 
 def mean_lag(x: Floats, y: Floats) -> float:
@@ -19,12 +23,13 @@ def mean_lag(x: Floats, y: Floats) -> float:
     ``x`` and ``y`` are centred features, in the order of time. Cutting a series every L rows loses
     about mean_lag/L of the variance of a sum of such products.
     """
-    products = _autocorrelation(x[:LONGEST_SAMPLE]) * _autocorrelation(y[:LONGEST_SAMPLE])
+    products = autocorrelation(x[:LONGEST_SAMPLE]) * autocorrelation(y[:LONGEST_SAMPLE])
     products = products[: np.argmax(np.append(products, 0) <= 0)]
     return float(np.arange(len(products)) @ products / (products.sum() - 0.5))
 
 
-def _autocorrelation(features: Floats) -> Floats:
+def autocorrelation(features: Floats) -> Floats:
+    """At each lag from 0, pooled over centred features in the order of time."""
     n = len(features)
     size = fft.next_fast_len(2 * n)
     power = np.square(np.abs(fft.rfft(features, size, axis=0))).sum(axis=1)
@@ -35,6 +40,19 @@ def _autocorrelation(features: Floats) -> Floats:
 def stretch_length(lag: float) -> float:
     """How many rows to shift as one."""
     return max(lag / SHIFT_LOSS, SHORTEST_STRETCH)
+
+
+def shifts(
+    sequence: Integers, lag: float, count: int, rng: np.random.Generator, balance: float
+) -> Permutations:
+    """Pairings of two series that keep each one's memory: all circular shifts, if they are few."""
+    # Both sides are cut, so each gets half the cuts.
+    n, length = len(sequence), 2 * stretch_length(lag)
+    if n >= 3 * length or n > min(count, MOST_LISTED_SHIFTS):
+        return grid_of(partial(shifted, sequence, length), n, count, rng, balance)
+    every = np.empty((n, n), dtype=np.int32)
+    every[:, sequence] = sequence[np.add.outer(np.arange(n), np.arange(n)) % n]
+    return Permutations(every[:1], every, np.arange(n), exhaustive=True)
 
 
 def shifted(rows: Integers, length: float, count: int, rng: np.random.Generator) -> Integers:

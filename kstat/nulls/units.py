@@ -1,10 +1,15 @@
 """The wild bootstrap: independent units of rows, each multiplied by a random sign."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from kstat.arrays import Floats, Integers
+from kstat.nulls.clusters import ClusterSums, independent_variance
+from kstat.runtime import require_memory
 
 # More units than this add nothing to a bootstrap, so they are bundled at random.
 MOST_UNITS = 512
@@ -12,8 +17,36 @@ MOST_UNITS = 512
 DOMINANT_SHARE = 0.4
 
 
+@dataclass(frozen=True, eq=False)
+class Flips:
+    """Each row's unit, and the units' signs: as observed, and then in each draw.
+
+    The units are bundles of ``clusters``, and the ``fixed`` side is the more like a design. With a
+    ``transform``, which must be orthogonal, the units are of the transformed rows.
+    """
+
+    units: Integers
+    signs: Floats
+    clusters: Integers
+    fixed: int = 1
+    transform: Callable[[Floats], Floats] | None = None
+
+    def implied_variance(self, x: ClusterSums, y: ClusterSums) -> Floats:
+        """The `independent_variance` given the fixed side, for each kernel of x by each of y."""
+        sizes = np.bincount(self.clusters).astype(float)
+        return (
+            independent_variance(y, x, sizes).T if self.fixed else independent_variance(x, y, sizes)
+        )
+
+
+def shortfall(implied: Floats | float, shown: Floats | float) -> Floats:
+    """The variance that independence implies over the one that the units show, and at least 1."""
+    return np.asarray(np.maximum(implied / (shown + 1e-9 * np.abs(implied) + 1e-300), 1))
+
+
 def signs(count: int, units: int, rng: np.random.Generator) -> Floats:
     """A row of ones, for the observed statistic, and then ``count`` rows of random signs."""
+    require_memory(16.0 * count * units, f"{count:,} bootstrap draws", "lower n_resamples")
     out = (2 * rng.integers(2, size=(count + 1, units), dtype=np.int8) - 1).astype(np.float32)
     out[0] = 1
     return out
@@ -21,13 +54,16 @@ def signs(count: int, units: int, rng: np.random.Generator) -> Floats:
 
 def bundled(clusters: Integers, rng: np.random.Generator, most: int = MOST_UNITS) -> Integers:
     """Each row's unit: its cluster, or one of ``most`` random bundles of clusters."""
+    numbers = by_first_row(clusters)
+    count = int(numbers.max()) + 1
+    return numbers if count <= most else rng.permutation(count)[numbers] % most
+
+
+def by_first_row(clusters: Integers) -> Integers:
+    """The clusters numbered as they first occur, so that their names play no part."""
     first_rows = np.full(clusters.max() + 1, len(clusters))
     np.minimum.at(first_rows, clusters, np.arange(len(clusters)))
-    # Clusters are numbered by their first rows, so that their names play no part.
-    numbers = np.argsort(np.argsort(first_rows))
-    if len(numbers) > most:
-        numbers = rng.permutation(len(numbers))[numbers] % most
-    return numbers[clusters]
+    return np.argsort(np.argsort(first_rows))[clusters]
 
 
 def indicators(codes: Integers, columns: int | None = None) -> sparse.csr_array:
@@ -62,14 +98,16 @@ def centring_bias(x_own: Floats, y_own: Floats, sizes: Floats) -> Floats:
     return np.asarray(2 * x_own.T @ ((y_own / sizes - overall) / others))
 
 
-def recentred(values: Floats, own: Floats, bias: Floats, sizes: Floats) -> Floats:
+def recentred(values: Floats, own: Floats, bias: Floats, sizes: Floats, stretch: Floats) -> Floats:
     """Bootstrap draws, after the observed value, moved to the statistic's null mean and spread.
 
     ``own`` is the part of each that comes from pairs within units, which no sign changes.
+    The rest is stretched by the `shortfall`, here ``stretch``.
     """
-    effective = max(sizes.sum() ** 2 / (sizes @ sizes), 4)
+    # A unit's variance grows as its size if its rows are independent, and as the square if alike.
+    effective = max((sizes**1.5).sum() ** 2 / (sizes**3).sum(), 4)
     # Centring takes up degrees of freedom that the signs do not know of.
-    inflation = np.sqrt((effective - 1) / (effective - 3))
+    inflation = stretch * np.sqrt((effective - 1) / (effective - 3))
     draws = own + bias + inflation * (values[1:] - own)
     # Signs that are all alike give back the data, and must tie with them.
     alike = np.abs(values[1:] - values[0]) <= 1e-6 * np.abs(values[0] - own)

@@ -52,7 +52,7 @@ def short_series(rng, effect):
 )
 def test_the_level_holds_and_effects_are_found(test, draw, option):
     options = {"n_resamples": 99, **option}
-    assert slow.rejection_rate(test, lambda rng: draw(rng, 0), 120, **options) <= 0.1
+    slow.assert_level(test, lambda rng: draw(rng, 0), **option)
     assert slow.rejection_rate(test, lambda rng: draw(rng, 1.5), 20, **options) >= 0.85
 
 

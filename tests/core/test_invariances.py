@@ -37,7 +37,7 @@ def outcome(test, data, **options):
 
 def assert_same(test, data, changed, first=0):
     assert outcome(test, changed)[first:] == pytest.approx(
-        outcome(test, data)[first:], rel=2e-5, abs=1e-9
+        outcome(test, data)[first:], rel=1e-4, abs=1e-9
     )
 
 

@@ -17,7 +17,7 @@ from kstat.measures.routes import Comparison
 from kstat.measures.strata import Strata
 from kstat.measures.tiled import TiledPair
 from kstat.nulls.permutations import permutations
-from kstat.nulls.units import signs
+from kstat.nulls.units import Flips, signs
 
 N = 300
 rng = np.random.default_rng(1)
@@ -100,9 +100,9 @@ def test_features_agree_with_matrices_in_every_design(epsilon, strata):
     pairings = permutations(N, 20, stream, strata=strata and strata.codes)
     assert low.permuted(pairings) == pytest.approx(exact.permuted(pairings), rel=1e-4)
     assert low.excess == pytest.approx(exact.excess, rel=1e-4)
-    multipliers = signs(20, 50, stream)
-    want = exact.bootstrap(MANY, multipliers)
-    assert low.bootstrap(MANY, multipliers) == pytest.approx(want, abs=1e-4 * want[0])
+    flips = Flips(MANY, signs(20, 50, stream), MANY)
+    want = exact.bootstrap(flips)
+    assert low.bootstrap(flips) == pytest.approx(want, abs=1e-4 * want[0])
 
 
 def test_the_size_of_tiles_and_chunks_changes_nothing(monkeypatch):

@@ -69,7 +69,9 @@ def test_the_median_rule_uses_the_kernels_own_metric_and_skips_ties():
 
 
 def test_a_mixed_block_multiplies_the_kernels_of_its_types():
-    want = slow.hsic_statistic(slow.median_gram(Y), slow.median_gram(X) * slow.delta(G))
+    want = slow.hsic_statistic(
+        slow.median_gram(Y), slow.median_gram(X) / (1 + 3**0.5 * (G[:, None] != G))
+    )
     assert kstat.hsic_test("y ~ x + g", DATA).statistic == pytest.approx(want)
 
 

@@ -9,11 +9,12 @@ from kstat.arrays import Floats
 from kstat.errors import KstatError
 from kstat.inference.adaptive.findings import with_findings
 from kstat.inference.adaptive.ladders import climb, searches
+from kstat.inference.adaptive.neighbours import with_neighbours
 from kstat.inference.adaptive.supremum import supremum
 from kstat.inference.budget import QUICK, affordable_count
 from kstat.inference.calibrate import row_classes
 from kstat.inference.options import RESAMPLES
-from kstat.inference.problem import Outcome, Problem, resampled_null
+from kstat.inference.problem import Outcome, Problem, judged, resampled_null
 from kstat.measures.adaptive import evidence
 from kstat.measures.adaptive.evidence import Footing
 from kstat.measures.adaptive.members import Members
@@ -43,13 +44,18 @@ def search_bandwidths(problem: Problem, rng: np.random.Generator) -> Outcome:
     """Test under ``bandwidth="adaptive"`` or ``"sup"``, where some block `has_bandwidth`."""
     _refuse_unused(problem)
     if problem.options.bandwidth == "sup":
-        return supremum(problem, rng)
+        return judged(partial(supremum, rng=rng), problem)
     x, y = climb(problem)
+    return judged(partial(_adaptive, x=x, y=y, rng=rng), problem)
+
+
+def _adaptive(problem: Problem, x: Members, y: Members, rng: np.random.Generator) -> Outcome:
     prior = evidence.pair_prior(x.members, y.members)
     judge = _judge_exchangeable if problem.layout.is_plain else _judge_by_draws
     outcome, surprise, prior = judge(problem, x, y, prior, rng)
     outcome = replace(outcome, how=f"adaptive bandwidth, {outcome.how}", about=ABOUT)
-    return with_findings(outcome, problem, (x.members, y.members), surprise, prior)
+    outcome = with_findings(outcome, problem, (x.members, y.members), surprise, prior)
+    return with_neighbours(outcome, problem, rng)
 
 
 def has_bandwidth(problem: Problem) -> bool:
@@ -136,8 +142,8 @@ def _resample(problem: Problem, x: Members, y: Members, rng: np.random.Generator
     """Scores under the null, by the cheapest scheme that is exact for the layout."""
     options, layout, n = problem.options, problem.layout, problem.layout.n
     if problem.bootstraps:
-        units, flips = layout.flips(options.n_resamples, rng)
-        scores = family_bootstrap(x.family, y.family, units, flips, layout.strata)
+        flips = layout.flips(options.n_resamples, rng)
+        scores = family_bootstrap(x.family, y.family, flips, layout.strata)
         return _Draws(scores, "bootstrap", layout.describe_flips(options.n_resamples))
     if _suits_blocks(problem, x, y):
         count, notes = affordable_count(partial(blockwise_seconds, n, x.rank, y.rank), options)
@@ -152,7 +158,7 @@ def _resample(problem: Problem, x: Members, y: Members, rng: np.random.Generator
 
 def _suits_blocks(problem: Problem, x: Members, y: Members) -> bool:
     options, layout = problem.options, problem.layout
-    if options.null != "auto" or layout.sequence is not None or x.is_sparse or y.is_sparse:
+    if options.null != "auto" or not layout.are_rows_independent or x.is_sparse or y.is_sparse:
         return False
     count = min(options.n_resamples, RESAMPLES)
     whole = _permutation_seconds(problem, x, y, count)

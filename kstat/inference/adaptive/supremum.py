@@ -34,10 +34,10 @@ def supremum(problem: Problem, rng: np.random.Generator) -> Outcome:
     kind: NullKind = "permutation"
     count, exhaustive, notes = options.n_resamples, False, tuple[str, ...]()
     if problem.bootstraps:
-        units, flips = layout.flips(count, rng)
+        flips = layout.flips(count, rng)
         kind, how = "bootstrap", layout.describe_flips(count)
         pairs = (each.held_pair() for each in grid)
-        rows = [_anchored(problem, pair, pair.bootstrap(units, flips)) for pair in pairs]
+        rows = [_anchored(problem, pair, pair.bootstrap(flips)) for pair in pairs]
     else:
         # The narrowest kernel costs the most. One pair is held at a time, to spare memory.
         narrowest = _affordable(problem, grid[-1])

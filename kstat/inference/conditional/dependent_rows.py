@@ -5,10 +5,15 @@ import numpy as np
 from kstat.arrays import Floats
 from kstat.formula import Design
 from kstat.inference.call import Call
+from kstat.inference.conditional.bases import products
+from kstat.inference.conditional.laws import on_one_scale
 from kstat.inference.conditional.residuals import Residuals
 from kstat.inference.conditional.scores import ScoreSums
-from kstat.inference.layout import Layout
-from kstat.nulls.units import signs
+from kstat.inference.layout import Layout, most_cautious
+from kstat.measures.bootstrap import implied_variance, transformed, unit_products
+from kstat.measures.family import Family
+from kstat.nulls.resampled import SINGLE, resampled_pvalue
+from kstat.nulls.units import Flips, shortfall
 from kstat.runtime import parallel_map, spans
 
 DRAWS_AT_ONCE = 1024
@@ -26,21 +31,50 @@ def bootstrap(
     components: list[ScoreSums], sides: tuple[Residuals, Residuals], layout: Layout, call: Call
 ) -> Floats:
     """A column for each component: its statistic, then its draws under random signs."""
-    rng = call.generator()
-    units = layout.units(rng)
+    rng, shares = call.generator(), np.array([each.component.share for each in components])
+
+    def draws(rows: Layout) -> Floats:
+        flips = rows.flips(call.options.n_resamples, rng)
+        inflation = _inflation(sides, rows, flips)
+        return np.column_stack([_draws(each, flips, inflation) for each in components])
+
+    def pvalue(values: Floats) -> float:
+        return resampled_pvalue(on_one_scale(values, shares / shares.sum())[1], SINGLE)
+
+    return most_cautious(draws, pvalue, layout)[0]
+
+
+def _inflation(sides: tuple[Residuals, Residuals], layout: Layout, flips: Flips) -> Floats:
+    """The factor by which each unit's sum must grow, for what fitting and cutting have lost."""
     y, x = sides
-    inflation = (y.inflation(units) * x.inflation(units))[:, None]
-    if layout.sequence is not None:
-        # Cutting a series into blocks loses this share of a sum's variance.
-        inflation /= np.sqrt(1 - min(layout.lag * len(inflation) / layout.n, 0.5))
-    sums = [(inflation * each.unit_sums(units)).astype(np.float32) for each in components]
+    if layout.by_frequency:
+        return np.full(1, np.sqrt(np.mean(np.square(y.inflation() * x.inflation()))))
+    inflation = y.inflation(flips.units) * x.inflation(flips.units)
+    # Cutting a series into blocks loses this share of a sum's variance.
+    lost = min(layout.memory.lag * len(inflation) / layout.n, 0.5)
+    return np.asarray(inflation / np.sqrt(1 - lost))
 
-    def draws(task: tuple[slice, np.random.Generator]) -> Floats:
-        batch, stream = task
-        multipliers = signs(batch.stop - batch.start, len(inflation), stream)[1:]
-        return np.stack([np.square(multipliers @ each).sum(axis=1) for each in sums], axis=1)
 
-    batches = spans(call.options.n_resamples, DRAWS_AT_ONCE)
-    tasks = list(zip(batches, rng.spawn(len(batches)), strict=True))
-    observed = np.array([[each.statistic for each in components]])
-    return np.concatenate([observed, *parallel_map(draws, tasks, "Bootstrap")])
+def _draws(scores: ScoreSums, flips: Flips, inflation: Floats) -> Floats:
+    n, parts, implied = len(flips.units), [], 0.0
+    for x, y, z in scores.component.terms:
+        if not (x and y):
+            continue
+        left = Family.single(x.values.T)
+        right = Family.single((y.values if z is None else products(y.values, z)).T)
+        if flips.transform is None:
+            implied += implied_variance(left, right, flips).item() / n
+        else:
+            left, right = transformed(left, flips.transform), transformed(right, flips.transform)
+        by_unit = unit_products(left.features, right.features, flips.units, np.arange(n))[1]
+        parts.append(by_unit.reshape(len(by_unit), -1))
+    sums = (np.hstack(parts) * inflation[:, None] * scores.scales / np.sqrt(n)).astype(np.float32)
+    own = float(np.square(sums).sum())
+
+    def squares(batch: slice) -> Floats:
+        return np.asarray(np.square(flips.signs[1:][batch] @ sums).sum(axis=1))
+
+    batches = spans(len(flips.signs) - 1, DRAWS_AT_ONCE)
+    draws = np.concatenate(list(parallel_map(squares, batches, "Bootstrap")))
+    # The statistic is not centred here, so its mean falls short as its spread does.
+    return np.append(scores.statistic, draws * shortfall(implied, own))

@@ -1,0 +1,154 @@
+"""Whether two series are enough memories long to be tested, and by which resampling.
+
+Shifts and blocks of time need one side to forget its past. Where that is in doubt the cosine
+coefficients also get random signs, and where a trend or a season fills both sides no test is valid.
+A side that the calendar sets, such as before and after, is a design: its slowness is no memory, and
+nor is what it explains of the other side.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kstat.arrays import Booleans, Floats, Integers
+from kstat.codes import dense_codes
+from kstat.errors import KstatError
+from kstat.formula import Block, Design
+from kstat.inference.times import Series
+from kstat.nulls.cosines import Bands, Cosines
+from kstat.nulls.periodogram import SLOW_BAND, Periodogram
+from kstat.nulls.series import FEWEST_BLOCKS, autocorrelation, mean_lag
+
+# These are tuned on the panels series-level, dependence-level and their twins for power.
+# Prominences: of a peak that may be a trend or a season, and of one that surely is.
+POSSIBLE_PEAK, SURE_PEAK = 4.0, 40.0
+# With this share of both sides in shared peaks, even the fine kernels see little else.
+MOST_SHARED = 0.3
+# Rednesses: beyond the first a memory may be long, and beyond the second it is.
+DOUBTFUL_REDNESS, MOST_REDNESS = 2.5, 15.0
+# A design meets the other side's slow drift if this share of it is slow.
+SLOW_DESIGN = 0.25
+# The memories that the series of a group must span, and below which a series merely drifts.
+FEWEST_MEMORIES, DRIFTING_MEMORIES = 6, 2
+# A side is set by the calendar if it repeats itself, but for this share of the changes by chance.
+MOST_CHANGES = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """``lag`` is the rows' `mean_lag`. The ``bands``, if any, give a second null."""
+
+    lag: float
+    bands: Bands | None = None
+
+
+def memory_of(
+    design: Design, series: Series, strata: Integers | None, features: tuple[Floats, Floats]
+) -> Memory:
+    """From both sides' leading centred features; refuses series that no null would suit."""
+    sequence = series.sequence
+    lag = mean_lag(*(side[sequence] for side in features))
+    cells = series.members if strata is None else dense_codes(series.members, strata)
+    cosines = Cosines.of(cells, series.moments)
+    spectra = [Periodogram.of(cosines, side) for side in features]
+    if series.group_side is not None:
+        if strata is None or strata.max() + 1 < FEWEST_BLOCKS:
+            _require_many_memories(design, series, spectra, 1 - series.group_side)
+        return Memory(lag)
+    common = spectra[0].is_common & spectra[1].is_common
+    for side in (1, 0):
+        if not _is_set_by_calendar(design.blocks[side], series, features[side]):
+            continue
+        regressors = np.linalg.qr(spectra[side].coefficients)[0]
+        is_slow = spectra[side].slow_share >= SLOW_DESIGN
+        redness = spectra[1 - side].redness(regressors) if is_slow else 1.0
+        if redness > MOST_REDNESS:
+            raise _drifting(design, 1 - side)
+        if redness <= DOUBTFUL_REDNESS:
+            other = features[1 - side].astype(float)
+            residuals = other - features[side] @ np.linalg.lstsq(features[side], other)[0]
+            return Memory(mean_lag(features[side][sequence], residuals[sequence]))
+        return Memory(lag, Bands(cosines, common, np.zeros_like(common)))
+    if all(s.memories < DRIFTING_MEMORIES and s.share(slice(SLOW_BAND)) > 0.5 for s in spectra):
+        raise _shared_pattern(design, 1, design.n)
+    return Memory(lag, _bands(design, spectra, common))
+
+
+def _bands(design: Design, spectra: list[Periodogram], common: Booleans) -> Bands:
+    """The bands, in which the peaks that both sides share are tied."""
+    x, y = spectra
+    weaker, stronger = np.sort([side.prominence(whitened=True) for side in spectra], axis=0)
+    # A clear peak on one side lends some weight to a faint one on the other.
+    peaks = common & (np.minimum(np.sqrt(weaker * stronger), 1.4 * weaker) > POSSIBLE_PEAK)
+    sure = common & np.all(
+        [side.prominence(whitened=False) > SURE_PEAK for side in spectra], axis=0
+    )
+    peaks |= sure
+    if sure.any() and min(x.share(peaks), y.share(peaks)) > MOST_SHARED:
+        raise _shared_pattern(design, x.centre(peaks), len(sure))
+    return Bands(x.cosines, common, peaks)
+
+
+def _is_set_by_calendar(block: Block, series: Series, features: Floats) -> bool:
+    """Whether each column only rises or only falls, or repeats itself after some lag."""
+    if not block.has_columns:
+        return False
+    sequence = series.sequence
+    members, correlations = series.members[sequence], autocorrelation(features[sequence])
+    trough = max(int(np.argmax(correlations <= 0)), 1)
+    lags = {1, trough + int(correlations[trough:].argmax())}
+
+    def is_set(column: Floats) -> bool:
+        steps = np.diff(column)[np.diff(members) == 0]
+        if column.dtype.kind == "f" and ((steps >= 0).all() or (steps <= 0).all()):
+            return True
+        # Rounding must not tell sin(t) from sin(t + 2π).
+        codes = dense_codes(np.round((column - column.min()) / (np.ptp(column) or 1), 9))
+        by_chance = 1 - np.square(np.bincount(codes) / len(codes)).sum()
+        changes = ((codes[k:] != codes[:-k])[members[k:] == members[:-k]] for k in lags)
+        return any(len(c) and c.mean() <= MOST_CHANGES * by_chance for c in changes)
+
+    columns = (c for v in block.variables for c in v.values.reshape(len(sequence), -1).T)
+    return all(is_set(column[sequence]) for column in columns)
+
+
+def _require_many_memories(
+    design: Design, series: Series, spectra: list[Periodogram], side: int
+) -> None:
+    """Series that are the groups differ in their means, whose error only their length can show."""
+    spectrum = spectra[side]
+    redness = spectrum.redness(np.empty((design.n, 0)))
+    if redness > MOST_REDNESS or spectrum.memories < FEWEST_MEMORIES:
+        name, groups = design.blocks[side].name, design.blocks[1 - side].name
+        raise KstatError(
+            f"{name} drifts too slowly to compare the {series.count:,} series of {groups}: each "
+            f"must be about {FEWEST_MEMORIES} times as long as its memory. Test the changes of "
+            f"{name} from one time to the next; or, with several series in each group, pass the "
+            "series as cluster="
+        )
+
+
+def _drifting(design: Design, side: int) -> KstatError:
+    assert design.time is not None
+    name, other = design.blocks[side].name, design.blocks[1 - side].name
+    return KstatError(
+        f"{name} has a trend or drifts slowly in {design.time.name}, beyond what {other} explains, "
+        f"so any slow variable would seem related to it. Test the changes of {name} from one time "
+        f"to the next, or take its trend off by putting {design.time.name} behind the bar"
+    )
+
+
+def _shared_pattern(design: Design, frequency: float, times: int) -> KstatError:
+    assert design.time is not None
+    names, time = " and ".join(block.name for block in design.blocks), design.time.name
+    if frequency <= SLOW_BAND:
+        return KstatError(
+            f"{names} both have a trend or drift slowly in {time}, which would make any two such "
+            "series seem related. Test their changes from one time to the next, or take the "
+            f"trends off by putting {time} behind the bar"
+        )
+    return KstatError(
+        f"{names} both have a season of about {2 * times / frequency:,.0f} rows in {time}, which "
+        "would make any two such series seem related. Put the place in the season, such as "
+        "C(month) or C(weekday), behind the bar"
+    )

@@ -1,0 +1,131 @@
+"""What the spectrum of a series says about its trend, its seasons and its memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from kstat.arrays import Booleans, Floats, Integers
+from kstat.nulls.cosines import Cosines
+from kstat.nulls.units import indicators
+
+# A frequency's background is the larger of the median energies of so many round it.
+BACKGROUND_WIDTHS = (21, 101)
+# The median of χ²₃/3.
+CHANCE_MEDIAN = 0.789
+# Features with less than this share of the variance are not searched for peaks.
+LEAST_SHARE = 0.02
+# Several series move together at a frequency if their mean has this F ratio there.
+COMMON_RATIO = 3.0
+# The slowest frequencies are compared with those that follow, so many of each.
+SLOW_BAND, NEXT_BAND = 5, 30
+
+
+@dataclass(frozen=True, eq=False)
+class Periodogram:
+    """The energy of one side's features at each frequency, a column a feature, largest first."""
+
+    cosines: Cosines
+    coefficients: Floats
+
+    @classmethod
+    def of(cls, cosines: Cosines, features: Floats) -> "Periodogram":
+        """From centred features."""
+        variances = np.square(features).sum(axis=0)
+        count = np.count_nonzero(variances >= LEAST_SHARE * variances.sum())
+        leading = np.argsort(-variances, kind="stable")[: max(count, 1)]
+        return cls(cosines, cosines.transform(features[:, leading].astype(float)))
+
+    @cached_property
+    def counts(self) -> Integers:
+        """The number of coefficients at each frequency."""
+        return np.bincount(self.cosines.frequency)
+
+    @cached_property
+    def energy(self) -> Floats:
+        """Summed over the series."""
+        return np.asarray(indicators(self.cosines.frequency) @ np.square(self.coefficients))
+
+    @cached_property
+    def common_energy(self) -> Floats:
+        """The part of the energy that the series have in common."""
+        sums = indicators(self.cosines.frequency) @ self.coefficients
+        return np.asarray(np.square(sums) / np.maximum(self.counts, 1)[:, None])
+
+    @property
+    def is_common(self) -> Booleans:
+        """The frequencies at which the series move together."""
+        common = self.common_energy.sum(axis=1)
+        apart = (self.energy.sum(axis=1) - common) / np.maximum(self.counts - 1, 1)
+        return np.asarray(common >= COMMON_RATIO * apart)
+
+    @cached_property
+    def _steps(self) -> Floats:
+        """1 - cos ω at each frequency ω above 0: half the energy of a cosine's differences."""
+        return 1 - np.cos(np.pi * np.arange(1, len(self.counts)) / len(self.counts))
+
+    @cached_property
+    def autocorrelations(self) -> Floats:
+        """Each feature's, at lag 1 and within the series; 0 if it is negative or undefined."""
+        totals = self.energy[1:].sum(axis=0)
+        varies = totals > 1e-9 * self.energy.sum()
+        rho = 1 - self._steps @ self.energy[1:] / (totals + ~varies)
+        return np.where(varies, np.maximum(rho, 0), 0)
+
+    @property
+    def memories(self) -> float:
+        """A series' length over the memory (1 + ρ)/(1 - ρ) of its slowest leading feature."""
+        rho = self.autocorrelations[:3].max()
+        return float(self.counts.sum() / self.counts[0] * (1 - rho) / (1 + rho))
+
+    def prominence(self, *, whitened: bool) -> Floats:
+        """How many times the energy round each frequency exceeds its background, in any feature.
+
+        ``whitened`` divides by an autoregression's spectrum first, so that memory makes no peak.
+        """
+        if len(self.counts) < 2:
+            return np.zeros(1)
+        rho = self.autocorrelations * whitened
+        energy = self.common_energy[1:] * ((1 - rho) ** 2 + 2 * np.outer(self._steps, rho))
+        # A wave of any phase falls mostly on three neighbours. By chance their mean is χ²₃/3.
+        smooth = ndimage.uniform_filter1d(energy, 3, axis=0)
+        medians = [
+            [ndimage.median_filter(c, min(width, len(c) | 1), mode="mirror") for c in smooth.T]
+            for width in BACKGROUND_WIDTHS
+        ]
+        background = np.max(medians, axis=0).T / CHANCE_MEDIAN + 1e-9 * energy.mean() + 1e-300
+        return np.append(0, ndimage.maximum_filter1d((smooth / background).max(axis=1), 3))
+
+    def centre(self, peaks: Booleans) -> float:
+        """The frequency of the highest of these peaks."""
+        energy = self.common_energy.sum(axis=1)
+        near = np.abs(np.arange(len(peaks)) - (peaks * energy).argmax()) <= 2
+        return float(np.average(np.flatnonzero(near), weights=energy[near]))
+
+    def share(self, frequencies: Booleans | slice) -> float:
+        """The share of the variance that the series have in common at these frequencies."""
+        return float(self.common_energy[frequencies].sum() / (self.energy.sum() or 1))
+
+    @property
+    def slow_share(self) -> float:
+        """The share of the variance that lies in the series' means and slowest cosines."""
+        return float(self.energy[: SLOW_BAND + 1].sum() / (self.energy.sum() or 1))
+
+    def redness(self, regressors: Floats) -> float:
+        """How many times the slowest cosines' energy exceeds the next ones', after a regression.
+
+        It is near 1 if the residuals' memory is short beside the series. ``regressors`` are
+        orthonormal columns of coefficients; the energy is counted per degree of freedom left.
+        """
+        frequency, leading = self.cosines.frequency, self.coefficients
+        residuals = leading - regressors @ (regressors.T @ leading)
+        energy = np.bincount(frequency, np.square(residuals).sum(axis=1))
+        degrees = np.bincount(frequency, (frequency > 0) * (1 - np.square(regressors).sum(axis=1)))
+        before = (np.cumsum(degrees) - degrees) / self.counts[0]
+        slow = (before < SLOW_BAND) & (np.arange(len(before)) > 0)
+        following = (before >= SLOW_BAND) & (before < SLOW_BAND + NEXT_BAND)
+        if degrees[following].sum() < 1:
+            return 1.0
+        first, second = (energy[band].sum() / degrees[band].sum() for band in (slow, following))
+        return float(first / (second + 1e-9 * np.square(leading).mean() + 1e-300))

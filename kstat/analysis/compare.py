@@ -22,7 +22,6 @@ from kstat.inference.options import NaAction, Seed
 from kstat.render.figures import Axis, Figure, Layer, Panel, Points, Rule
 from kstat.render.numbers import count, listing, p_clause, percent
 from kstat.results import About, HTest, Table
-from kstat.results.null import is_floor
 from kstat.results.wording import rows_fact
 from kstat.runtime import parallel_map
 
@@ -223,8 +222,7 @@ def _table(trials: list[Trial], case: Case, call: Call) -> Table:
 
 def _is_floor(result: HTest) -> bool:
     """Whether no draw went as far as the observed value."""
-    null = result.null
-    return null.mc_error > 0 and null.draws is not None and is_floor(result.pvalue, len(null.draws))
+    return result.null.mc_error > 0 and result.null.is_floor(result.pvalue)
 
 
 def _notes(trials: list[Trial], results: dict[str, HTest], case: Case) -> Iterator[str]:

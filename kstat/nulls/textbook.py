@@ -114,7 +114,7 @@ class Smirnov(Textbook):
 def on_one_scale(f: Floats, df: Floats, df_error: Floats, law: FisherF) -> Floats:
     """For each F, on its own degrees of freedom, the value that has the same p-value under ``law``.
 
-    Permuting these permutes the p-value itself (Beran's 1987 prepivoting). A tiny group's t has
+    Permuting these permutes the p-value itself (Beran's 1988 prepivoting). A tiny group's t has
     heavier tails the noisier the group is, and its degrees of freedom allow for that.
     """
     tails = np.maximum(special.fdtrc(df, df_error, f), 1e-100)

@@ -44,6 +44,8 @@ class Null:
         The Monte Carlo standard error of the p-value.
     tail : {"upper", "lower", "both"}
         The side on which the statistic speaks against the null.
+    is_doubled : bool
+        Whether the p-value is twice the smaller tail of the draws.
     law : Law or None
         The limit law. ``limit`` is that law, or a function that computes it on first use.
     spectrum : ndarray or None
@@ -55,6 +57,11 @@ class Null:
     mc_error: float = 0.0
     tail: Tail = "upper"
     limit: Callable[[], Law | None] | Law | None = field(default=None, repr=False)
+    is_doubled: bool = field(default=False, repr=False)
+
+    def is_floor(self, pvalue: float) -> bool:
+        """Whether its draws could have given no smaller p-value."""
+        return self.draws is not None and is_floor(pvalue / (1 + self.is_doubled), len(self.draws))
 
     @cached_property
     def law(self) -> Law | None:

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from kstat.render.numbers import count, listing, number, p_bounded, p_clause
-from kstat.results.null import is_floor
 from kstat.results.records import Question
 
 if TYPE_CHECKING:
@@ -128,7 +127,7 @@ def _source(test: "HTest") -> str:
     if null.draws is None or null.kind not in ("permutation", "bootstrap"):
         return f"from the {_NULL_NAMES[null.kind]}"
     draws = count(len(null.draws), "permutation" if null.kind == "permutation" else "resample")
-    if is_floor(test.pvalue, len(null.draws)):
+    if null.is_floor(test.pvalue):
         return f"the floor for {draws}"
     return (
         f"± {number(null.mc_error, 1)}, from {draws}" if null.mc_error else f"exact, from {draws}"

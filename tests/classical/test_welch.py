@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import kstat
+from kstat.results.wording import facts
 
 LAW = {"null": "asymptotic"}
 
@@ -102,3 +103,15 @@ def test_groups_that_often_lack_events_hide_no_excess_of_them(events):
     y = np.concatenate([np.arange(size) < count for size, count in zip(sizes, events, strict=True)])
     data = {"y": 1.0 * y, "g": np.repeat(np.arange(len(sizes)), sizes)}
     assert kstat.t_test("y ~ C(g)", data, n_resamples=999, rng=0).pvalue < 0.01
+
+
+@pytest.mark.parametrize(("alternative", "least"), [("two.sided", 0.02), ("less", 0.01)])
+def test_the_least_permutation_p_value_is_named_as_the_floor(alternative, least):
+    def reported(shift):
+        data = {"y": np.sin(np.arange(60)) + np.repeat([0, shift], 30), "g": np.repeat([1, 2], 30)}
+        options = {"null": "permutation", "n_resamples": 99, "alternative": alternative}
+        result = kstat.t_test("y ~ g", data, rng=1, **options)
+        return result.pvalue, "the floor for 99 permutations" in facts(result)[0]
+
+    assert reported(5) == (pytest.approx(least), True)
+    assert not reported(0.1)[1]

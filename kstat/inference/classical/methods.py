@@ -107,8 +107,8 @@ WIDER_THAN_FISHER = About(
     "a row added in each corner of a 2 by 2 table or of rows that mostly lie on one line.",
     (
         "Steiger, J. H. and Hakstian, A. R. (1982). The asymptotic distribution of elements of a "
-        "correlation matrix. British Journal of Mathematical and Statistical Psychology 35, "
-        "208–215.",
+        "correlation matrix: theory and application. British Journal of Mathematical and "
+        "Statistical Psychology 35, 208–215.",
     ),
 )
 SPEARMAN = About(

@@ -191,7 +191,8 @@ def _permute(sample: Sample, statistic: Statistic) -> Verdict:
     )
     pvalue, error = len(tails) * pvalue, len(tails) * null.mc_error
     draws = values if is_exhaustive else values[1:]
-    null = replace(null, draws=draws, mc_error=error, tail=statistic.tail, limit=statistic.law)
+    null = replace(null, draws=draws, mc_error=error, is_doubled=is_doubled)
+    null = replace(null, tail=statistic.tail, limit=statistic.law)
     if statistic.law is not None and options.null == "auto" and not notes:
         notes = (UNSAFE_LAW_NOTE,)
     if len(values) > 100 and np.allclose(values, values[0], rtol=1e-12, atol=0):

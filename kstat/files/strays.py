@@ -12,11 +12,13 @@ from kstat.errors import KstatError
 from kstat.files.cells import are_words
 from kstat.files.rows import Row
 from kstat.formula.messages import first_few
-from kstat.formula.strays import SUMMARY
 
 _HEADING_LINES = 3
 # In a smaller table, labels that occur only once are no surprise.
 _LEAST_ROWS = 8
+_SUM_OR_MEAN = re.compile(
+    r"(((grand|sub)[- ]?)?totals?|sum|summe|gesamt|mean|average)( ?\(.*\))?:?", re.IGNORECASE
+)
 # These could be a name or a state, so they count only below a sum or a mean.
 _STATISTIC = re.compile(
     r"n|count|min(imum)?|max(imum)?|median|var(iance)?|s\.?[de]\.?m?|std?\.? ?(dev)?\.?",
@@ -75,7 +77,7 @@ class Summary:
         sums = [
             i
             for i, label in enumerate(labels)
-            if (SUMMARY.fullmatch(label) or i in subtotals) and labels.count(label) == 1
+            if (_SUM_OR_MEAN.fullmatch(label) or i in subtotals) and labels.count(label) == 1
         ]
         if not (final := [i for i in sums if i >= foot - 3]):
             return None

@@ -3,6 +3,7 @@
 Operators are read by precedence climbing, with the precedence of R's ?Syntax.
 """
 
+import re
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
@@ -30,7 +31,7 @@ _INFIX = {
     "in": ("%in%", _COMPARISON),
 }
 _PREFIX = {"-": ("-", _SIGN), "+": ("+", _SIGN), "!": ("!", _NOT), "not": ("!", _NOT)}
-SYMBOLS = frozenset({*_INFIX, *_PREFIX, "(", ")", ",", "="})
+SYMBOLS = frozenset({*_INFIX, *_PREFIX, "(", ")", ",", "=", ":"})
 
 
 class Token(NamedTuple):
@@ -117,11 +118,25 @@ class _Reader:
 
     def membership(self, member: _Phrase, depth: int) -> _Phrase:
         is_list = self.takes("c", "function")
-        values = [v for _, v in self.arguments(depth)] if is_list else [self.phrase(_SIGN, depth)]
+        items = [self.choices(_OR if is_list else _SIGN, depth)]
+        while is_list and not self.closes():
+            items.append(self.choices(_OR, depth))
+        values = [value for _, choices in items for value in choices]
         if columns_of(*(value.expression for value in values)) or self.takes("^"):
             raise KstatError('%in% needs a list of values, as in g %in% c("a", "b").')
-        text = f"{member.within(_SPECIAL)} %in% c({', '.join(value.text for value in values)})"
+        text = f"{member.within(_SPECIAL)} %in% c({', '.join(text for text, _ in items)})"
         return _applied("%in%", [member, *values], text, _SPECIAL)
+
+    def choices(self, least: int, depth: int) -> tuple[str, list[_Phrase]]:
+        """The text and the values of one item after %in%, which may be a range such as 1:3."""
+        first = self.phrase(least, depth)
+        if not self.takes(":"):
+            return first.text, [first]
+        text = f"{first.text}:{self.phrase(_SIGN, depth).text}"
+        if not re.fullmatch(r"-?[0-9]{1,4}:-?[0-9]{1,4}", text):
+            raise KstatError("a range needs whole numbers of up to four digits, as in 1:3.")
+        low, high = sorted(map(int, text.split(":")))
+        return text, [_Phrase(Constant(float(k)), str(k)) for k in range(low, high + 1)]
 
     def operand(self, depth: int) -> _Phrase:
         kind, text, value = self.rest.pop()

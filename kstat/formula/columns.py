@@ -16,7 +16,8 @@ from kstat.formula.terms import tidy_text
 ISO_DATE = re.compile(
     r"\d{4}-\d\d(?:-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?P<offset>Z|[-+]\d\d(?::?\d\d)?)?)?)?"
 )
-_ISO_TIME = re.compile(r"\d\d:[0-5]\d:[0-5]\d(?:\.\d+)?")
+# A time of day, or a duration as pandas writes it.
+_ISO_TIME = re.compile(r"(?:-?\d{1,4} days \+?)?\d\d:[0-5]\d:[0-5]\d(?:\.\d+)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +204,7 @@ def from_labels(
 
 
 def _as_times(text: Column, levels: list[str]) -> Column:
-    """Text that is all in ISO 8601 is the dates or the times of day that it spells."""
+    """Text that is all in ISO 8601 is the dates or the times that it spells."""
     times: Any
     if all(map(_ISO_TIME.fullmatch, levels)):
         times, zone = pd.to_timedelta(levels), None

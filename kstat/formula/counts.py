@@ -71,8 +71,8 @@ def require_cases(
         raise KstatError(
             f"The data has one row for each cell of a table, and {found[0]!r} seems to hold the "
             "counts. A test needs one row for each case, as from "
-            f"data.loc[data.index.repeat(data[{found[0]!r}])]. If it is a response, put it in the "
-            "formula; if it is neither, drop it from the data."
+            f"data.loc[data.index.repeat(data[{frame.key(found[0])!r}])]. If it is a response, "
+            "put it in the formula; if it is neither, drop it from the data."
         )
 
 
@@ -156,9 +156,11 @@ def _could_count(column: Column) -> bool:
     if COUNT_NAME.fullmatch(column.name):
         is_whole = column.name.lower().startswith("freq") or not (values % 1).any()
         return bool(is_whole and values.min() >= 0 and values.max() > 1)
-    low, high = float(values.min()), float(values.max())
-    numbers_rows = high - low == len(values) - 1 == len(np.unique(values)) - 1
-    return 0 <= low < high and 1 < high < np.inf and not (numbers_rows or (values % 1).any())
+    distinct, times = np.unique(values, return_counts=True)
+    low, high = float(distinct[0]), float(distinct[-1])
+    # Rows, subjects and visits are numbered without a gap, each number as often as the next.
+    is_numbering = high - low == len(distinct) - 1 and not times.std()
+    return 0 <= low < high and 1 < high < np.inf and not (is_numbering or (distinct % 1).any())
 
 
 def _is_binary(column: Column, codes: Integers) -> bool:

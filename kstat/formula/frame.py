@@ -1,6 +1,7 @@
 """One view of any frame or dict of arrays."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
@@ -13,7 +14,6 @@ from kstat.formula.alignment import as_square, require_same_order
 from kstat.formula.columns import Column
 from kstat.formula.libraries import as_table, read_any
 from kstat.formula.messages import first_few, shorten
-from kstat.formula.strays import SUMMARY, code_notes
 from kstat.formula.terms import quote, tidy_text
 
 
@@ -73,18 +73,15 @@ class Frame:
                 raise KstatError(
                     f"{len(others) + 1} columns are named {name!r}; rename all but one."
                 )
-            values, notes = self._data[key], []
+            values = given = self._data[key]
             if name in self._matrices:
-                given, values = values, as_square(name, values, self._matrices[name])
-                if getattr(given, "ndim", 0) == 1 and values.ndim == 2:
-                    notes.append(f"{name} was read as the distances among {len(values):,} rows.")
-            is_loose = not isinstance(self._data, pd.DataFrame)
-            index = (
-                values.index if is_loose and isinstance(values, pd.Series | pd.DataFrame) else None
-            )
+                values = as_square(name, given, self._matrices[name])
             column = read_any(name, values)
-            if (notes := [*notes, *code_notes(column)]) or index is not None:
-                column = replace(column, notes=(*column.notes, *notes), index=index)
+            if getattr(given, "ndim", 0) == 1 and values.ndim == 2:
+                note = f"{name} was read as the distances among {len(values):,} rows."
+                column = replace(column, notes=(note,))
+            if isinstance(values, pd.Series | pd.DataFrame) and isinstance(self._data, Mapping):
+                column = replace(column, index=values.index)
             self._typed[name] = column
         return self._typed[name]
 
@@ -97,13 +94,9 @@ class Frame:
                     found[name] = self.alone(name)
         return found
 
-    def summary_label(self, row: int) -> str | None:
-        """A word such as "Total" in any cell of this row of a pandas frame, or in its index."""
-        if not isinstance(self._data, pd.DataFrame):
-            return None
-        cells = (self._data.index[row], *self._data.iloc[row])
-        words = (cell.strip() for cell in cells if isinstance(cell, str))
-        return next(filter(SUMMARY.fullmatch, words), None)
+    def key(self, name: str) -> Any:
+        """What the caller's data calls a column."""
+        return self._keys[name][0]
 
     def _advice(self, name: str) -> str:
         if isinstance(self._data, pd.DataFrame) and name in self._data.index.names:

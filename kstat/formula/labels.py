@@ -87,11 +87,13 @@ def missing_marks(levels: Sequence[str]) -> list[str]:
     """The labels that stand for a missing value, as far as the others tell."""
     marks = [label for label in levels if len(label) < 8 and label.lower() in MISSING_SPELLINGS]
     others = [label for label in levels if label not in marks] if marks else []
-    # Na is a word, minus beside plus a result, and NA among pairs of capitals a code.
+    # Na is a word, and minus beside plus a result.
     honest = {"Na", "Nan", "Nat"}
     if any("+" in label for label in others):
         honest |= {"-", "--", "---", "–"}
-    if 2 * sum(bool(re.fullmatch("[A-Z]{2}", label)) for label in others) > len(others):
+    # NA is a code beside EU or BR, but not beside NO alone or the genotypes CC, CT and TT.
+    unlike = [label[0] != label[1] for label in others if len(label) == 2 and label != "NO"]
+    if all(label.isupper() for label in others) and 2 * sum(unlike) > len(unlike):
         honest.add("NA")
     return [mark for mark in marks if mark not in honest]
 

@@ -55,25 +55,25 @@ def levels_by_row(term: Term, frame: Frame, is_group: bool) -> tuple[Integers, t
     except KstatError:
         return codes, ()  # It is undefined in some of the rows that are dropped.
     codes[own] = variable.values
-    is_few = len(variable.levels) <= min(FEW_LEVELS / 2, len(own) / 5)
-    return codes, variable.levels if is_few or (
-        are_labels and len(variable.levels) < len(own)
-    ) else ()
+    most = len(own) - 1 if are_labels else min(FEW_LEVELS / 2, len(own) / 5)
+    return codes, variable.levels if len(variable.levels) <= most else ()
 
 
-def loss_notes(
-    lost: Mapping[str, Collection[str]], complete: int, total: int, gaps: Mapping[str, int]
-) -> list[str]:
-    """Name the levels that have no complete row, and what cost over a quarter of the rows."""
-    notes = [
+def lost_level_notes(lost: Mapping[str, Collection[str]], gaps: Mapping[str, int]) -> list[str]:
+    """Name the levels that have no complete row."""
+    return [
         f"{name} has no complete row of {first_few(levels, 10)}: values are missing "
         f"({_worst({other: count for other, count in gaps.items() if other != name})})."
         for name, levels in lost.items()
         if levels
     ]
-    if 4 * complete < 3 * total:
-        notes.append(f"Only {complete:,} of {total:,} rows are complete (missing: {_worst(gaps)}).")
-    return notes
+
+
+def lost_row_notes(complete: int, total: int, gaps: Mapping[str, int]) -> list[str]:
+    """Name what cost over a quarter of the rows."""
+    if 4 * complete >= 3 * total:
+        return []
+    return [f"Only {complete:,} of {total:,} rows are complete (missing: {_worst(gaps)})."]
 
 
 def _worst(gaps: Mapping[str, int]) -> str:

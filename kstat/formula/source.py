@@ -10,21 +10,27 @@ from kstat.arrays import Booleans, Integers
 from kstat.errors import KstatError
 from kstat.formula.counts import MOST_ROWS, require_cases
 from kstat.formula.design import Block, Design, Recipe, Variable
-from kstat.formula.evaluate import Role, evaluate, missing_rows
+from kstat.formula.evaluate import Role, Rows, evaluate, missing_rows
 from kstat.formula.expand import expand
 from kstat.formula.frame import Frame
 from kstat.formula.groups import as_groups
 from kstat.formula.labels import look_measured
 from kstat.formula.libraries import as_table
 from kstat.formula.messages import first_few
-from kstat.formula.misreads import require_no_bare_matrix, shift_notes, total_notes
+from kstat.formula.misreads import (
+    require_no_bare_matrix,
+    require_no_missing_code,
+    require_no_shift,
+    require_no_total,
+)
 from kstat.formula.parse import CONSTANTS, parse
 from kstat.formula.rows import (
     MIN_ROWS,
     complete_rows,
     count_gaps,
     levels_by_row,
-    loss_notes,
+    lost_level_notes,
+    lost_row_notes,
     require_rows,
 )
 from kstat.formula.terms import Term, Terms, quote, spell, tidy_text
@@ -86,6 +92,7 @@ class Source:
         self.frame = Frame(as_table(data, None if parsed.has_dot else wanted, MOST_ROWS), matrices)
         if constants := tuple(n for n in CONSTANTS if n in wanted and n not in self.frame.names):
             parsed = parse(formula, constants)
+        require_no_shift(data)
         self.one_sided = not parsed.left.items
         self._na_action = na_action
         self._variables: dict[tuple[str, Role], Variable] = {}
@@ -94,7 +101,6 @@ class Source:
         self.blocks, self.given, self._dotted, self._notes = expand(
             parsed, self.frame, self._options, self._why_unusable
         )
-        self._shifted = shift_notes(data)
         for block in (*self.blocks, self.given):
             require_no_bare_matrix(self.frame, block)
         require_cases(self.frame, self.terms, self.given, self._options, self._dotted)
@@ -157,15 +163,9 @@ class Source:
         require_rows(len(rows), total, gaps, self._na_action)
         columns = dict.fromkeys(name for term in terms for name in term.columns)
         notes = [*self._notes, *(note for name in columns for note in self.frame[name].notes)]
-        notes += [*total_notes(self.frame, columns, rows), *self._shifted]
-        grouping = blocks[1] if groups else ()
-        lost = {
-            term.name: self._lost(term, rows, term in grouping)
-            for block in (*blocks, given)
-            for term in block
-            if len(rows) < total - gaps.get(term.name, 0)
-        }
-        losses = loss_notes(lost, len(rows), total, gaps)
+        require_no_total(self.frame, columns, rows)
+        losses = self.lost_levels(terms, blocks[1] if groups else ()) if gaps else []
+        losses += lost_row_notes(len(rows), total, gaps)
         notes += losses
         try:
             tested = self._tested(blocks[:1] if groups else blocks, rows, one_sided, notes, role)
@@ -185,18 +185,20 @@ class Source:
             time=self._time(self.time, rows) if self.time else None,
         )
 
-    def _lost(self, term: Term, rows: Integers, is_group: bool) -> list[str]:
-        """The term's levels that occur only in incomplete rows."""
-        key = term.text, is_group
-        if key not in self._levels:
-            self._levels[key] = levels_by_row(term, self.frame, is_group)
-        codes, levels = self._levels[key]
-        if not levels:
-            return []
-        return [
-            levels[at]
-            for at in np.flatnonzero(np.bincount(codes[rows], minlength=len(levels)) == 0)
-        ]
+    def lost_levels(self, terms: Sequence[Term], groups: Sequence[Term] = ()) -> list[str]:
+        """Notes on the levels that have no row in which all these terms are complete."""
+        rows, gaps = complete_rows(terms, self.frame), count_gaps(terms, self.frame)
+        lost = {}
+        for term in terms:
+            if term in self._options or len(rows) == self.frame.n_rows - gaps.get(term.name, 0):
+                continue
+            key = term.text, term in groups
+            if key not in self._levels:
+                self._levels[key] = levels_by_row(term, self.frame, key[1])
+            codes, levels = self._levels[key]
+            left = np.bincount(codes[rows], minlength=len(levels))
+            lost[term.name] = [levels[at] for at in np.flatnonzero(left == 0)] if levels else []
+        return lost_level_notes(lost, gaps)
 
     def _variable(self, term: Term, rows: Integers, role: Role = "typed") -> Variable:
         total = self.frame.n_rows
@@ -204,12 +206,16 @@ class Source:
         if not whole:
             own_gaps = self.missing(term)
             if own_gaps is None or len(rows) != total - np.count_nonzero(own_gaps):
-                return evaluate(Recipe(term), self.frame, rows, role)
+                return self._evaluate(term, rows, role)
         key = term.text, role
         if key not in self._variables:
-            chosen = slice(None) if whole else rows
-            self._variables[key] = evaluate(Recipe(term), self.frame, chosen, role)
+            self._variables[key] = self._evaluate(term, slice(None) if whole else rows, role)
         return self._variables[key]
+
+    def _evaluate(self, term: Term, rows: Rows, role: Role) -> Variable:
+        if role in ("typed", "ranks") and not term.marker:
+            require_no_missing_code(self.frame, term, rows)
+        return evaluate(Recipe(term), self.frame, rows, role)
 
     def _tested(
         self,

@@ -22,7 +22,14 @@ from kstat.formula.functions import FUNCTIONS
 from kstat.formula.groups import as_groups
 from kstat.formula.messages import first_few
 from kstat.formula.new_data import block_like
-from kstat.formula.rows import complete_rows, count_gaps, levels_by_row, loss_notes, require_rows
+from kstat.formula.rows import (
+    complete_rows,
+    count_gaps,
+    levels_by_row,
+    lost_level_notes,
+    lost_row_notes,
+    require_rows,
+)
 from kstat.formula.source import Source, build_design
 from kstat.formula.terms import Call, Expression, Term, Terms, tidy_text
 from kstat.runtime.partitions import Partitions
@@ -87,7 +94,10 @@ def survey(formula: str, data: Any, *, groups: bool, na_action: str, n_jobs: int
         for name, levels in whole.seen.items()
         if name in present
     }
-    design = design.noted(*loss_notes(lost, whole.complete, whole.total, whole.gaps))
+    design = design.noted(
+        *lost_level_notes(lost, whole.gaps),
+        *lost_row_notes(whole.complete, whole.total, whole.gaps),
+    )
     return Survey(design, whole.complete, frames, source.terms)
 
 

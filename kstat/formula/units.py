@@ -20,9 +20,10 @@ _NEEDS_ONE_UNIT = (
     _COMPARES | _CHOOSES | {"+", "-", "%%", "%/%", "pmin", "pmax", "minimum", "maximum"}
 )
 _DROPS_UNIT = _COMPARES | {"%/%", "days", "seconds", "rank", "scale", "sign"}
+_KEEPS_UNIT = {"+", "-", "I", "abs", "mean", "median", "min", "max", "sd"}
 # Another unit would only rescale or shift what these give.
-_ANY_UNIT = {"*", "/", "^", "power", "I", "as.numeric", "abs", "sqrt", "cbrt", "square", "center"}
-_ANY_UNIT |= {"log", "log2", "log10", "mean", "median", "min", "max", "sd"}
+_ANY_UNIT = _KEEPS_UNIT | {"*", "/", "^", "power", "as.numeric", "sqrt", "cbrt", "square", "center"}
+_ANY_UNIT |= {"log", "log2", "log10"}
 
 
 def with_dates(expression: Expression, columns: Mapping[str, Column]) -> Expression:
@@ -55,26 +56,14 @@ def _resolved(
     elif any(units) and function not in _DROPS_UNIT | _ANY_UNIT:
         raise _no_unit()
     is_ratio = function == "/" and all(_is_time(part, columns) for part in arguments)
-    return Call(function, tuple(arguments)), any(units) and not (
-        function in _DROPS_UNIT or is_ratio
-    )
+    is_timed = any(units) and not (function in _DROPS_UNIT or is_ratio)
+    return Call(function, tuple(arguments)), is_timed
 
 
 def _is_time(expression: Expression, columns: Mapping[str, Column]) -> bool:
     """Whether it is a time, or a sum, difference or summary of times."""
     if isinstance(expression, Call):
-        is_linear = expression.function in (
-            "+",
-            "-",
-            "I",
-            "abs",
-            "mean",
-            "median",
-            "min",
-            "max",
-            "sd",
-        )
-        return is_linear and _is_time(expression.arguments[-1], columns)
+        return expression.function in _KEEPS_UNIT and _is_time(expression.arguments[-1], columns)
     return _resolved(expression, columns, [])[1]
 
 

@@ -95,11 +95,13 @@ def test_a_labelled_total_is_refused(foot, options):
         read(TABLE + foot, **options)
 
 
-def test_an_unlabelled_total_is_noted_in_one_column_and_refused_in_two():
-    assert "'y', a row at the foot" in read(TABLE + ",60,3\n").notes[0]
+def test_an_unlabelled_total_is_refused_and_a_large_last_value_is_not():
+    with pytest.raises(KstatError, match="In 'y', a row at the foot"):
+        read(TABLE + ",60,3\n")
     with pytest.raises(KstatError, match="'y', 'x', a row at the foot"):
         read(TABLE + ",60,19\n")
-    assert not read(TABLE + "Total,75,30\n").notes
+    assert read(TABLE + "Total,75,30\n").n == 11
+    assert read(TABLE.replace("x\n", "x\n,60,3\n", 1)).n == 11
 
 
 def test_subtotals_are_refused():
@@ -107,19 +109,88 @@ def test_subtotals_are_refused():
         read(TABLE.replace("b,6.5", "a Total,10,6\nb,6.5"), "y ~ g")
 
 
-@pytest.mark.parametrize(("code", "noted"), [(-999, True), (9999, True), (-998, False)])
-def test_a_code_for_missing_gets_a_note(code, noted):
-    design = read(TABLE.replace("4.5", str(code)))
-    assert [f"na_values=[{code}]" in note for note in design.notes] == [True] * noted
-    assert not design_of(range(1000)).notes
+@pytest.mark.parametrize("code", [-999, 9999, 99])
+@pytest.mark.parametrize("term", ["y", "rank(y)", "I(y - x)"])
+def test_a_code_for_missing_is_refused_with_remedies_that_work(code, term):
+    text = TABLE.replace("4.5", str(code))
+    with pytest.raises(KstatError, match=rf"na_values=\[{code}\].*I\(y\)"):
+        read(text, f"{term} ~ g")
+    assert read(text, f"{term} ~ g", na_values=[code]).n == 9
+    assert code in read(text, "I(y) ~ g").blocks[0].variables[0].values
 
 
-def test_columns_that_pandas_shifted_get_a_note():
+def test_a_code_is_no_fault_where_it_is_not_taken_for_a_measurement():
+    text = TABLE.replace("4.5", "-999")
+    for formula in ("C(y) ~ x | C(g)", "I(y == -999) ~ x", "ifelse(y == -999, 0, y) ~ x"):
+        assert read(text.replace("5.5", "-999"), formula).n == 10
+    assert read(text.replace("-999,2", "-999,"), "y ~ x").n == 9
+    assert "-999" in read(text, "x ~ .").notes[0]
+    for honest in (range(1000), [0, 99] * 5, [*range(9), -998]):
+        assert not design_of(honest).notes
+
+
+def test_columns_that_pandas_shifted_are_refused():
     header, rows = TABLE.split("\n", 1)
     text = header + "\n" + rows.replace("\n", ",\n")
-    assert "index_col=False" in read(text, "g ~ y").notes[0]
+    with pytest.raises(KstatError, match="index_col=False"):
+        read(text, "g ~ y")
+    assert read(text, index_col=False).blocks[0].variables[0].values.sum() == 60
     frame = pd.read_csv(io.StringIO(TABLE)).assign(remarks=np.nan)
-    assert not build_design("y ~ x", frame[frame.g == "a"]).notes
+    for honest in (frame[frame.g == "a"], frame[:5].set_axis(TIMES[:5]), frame[:5].set_index("g")):
+        assert build_design("y ~ x", honest).n == 5
+
+
+@pytest.mark.parametrize("blank", [0, np.nan])
+@pytest.mark.parametrize("half", [np.tril, np.triu])
+def test_half_a_matrix_of_distances_is_no_set_of_variables(half, blank):
+    distances = np.abs(np.subtract.outer(STEPS[:8], STEPS[:8]))
+    matrix = np.where(half(np.ones((8, 8))), distances, blank)
+    with pytest.raises(KstatError, match=r"half of a symmetric.*dist\(D\)"):
+        build_design("D ~ y", {"D": matrix, "y": np.arange(8)})
+
+
+@pytest.mark.parametrize("others", [["EU", "APAC"], ["NO", "SE"], ["BR", "IN", "SS"]])
+def test_na_is_a_code_beside_other_codes(others):
+    assert "NA" in design_of(["NA", *others] * 4).blocks[1].variables[0].levels
+
+
+@pytest.mark.parametrize("others", [["YES", "NO"], ["CC", "CT", "TT"], ["OK", "failed"]])
+def test_na_is_no_answer_and_no_genotype(others):
+    with pytest.raises(KstatError, match="marks a missing value"):
+        design_of(["NA", *others] * 4)
+
+
+def test_durations_that_went_through_a_csv_file_are_durations():
+    hours = np.array([-30, 0, 7, 7, 24, 1000])
+    text = pd.DataFrame({"y": range(6), "x": pd.to_timedelta(hours, "h")}).to_csv()
+    np.testing.assert_array_equal(read(text).blocks[1].variables[0].values[:, 0], 3600 * hours)
+
+
+@pytest.mark.parametrize(
+    ("choices", "members"), [("1:2", [1, 2]), ("c(4:2, 0)", [0, 2, 3, 4]), ("-1:1", [0, 1])]
+)
+def test_a_range_after_in_is_its_whole_numbers(choices, members):
+    x = np.array([0, 1, 1.5, 2, 3, 4, 5])
+    design = build_design(f"y ~ I(2 * x %in% {choices})", {"y": np.arange(7), "x": x})
+    np.testing.assert_array_equal(
+        design.blocks[1].variables[0].values[:, 0], 2 * np.isin(x, members)
+    )
+
+
+def test_the_remedy_for_counts_names_their_column_as_pandas_does():
+    cases = pd.DataFrame({"a": list("xxxxxyyyyyy"), "b": list("uuuuvuvvvvv")})
+    with pytest.raises(KstatError, match=r"repeat\(data\[0\]\)"):
+        build_design("a ~ b", cases.groupby(["a", "b"]).size().reset_index())
+
+
+def test_the_numbers_of_subjects_are_no_counts():
+    subject, visit = np.divmod(np.arange(24), 4)
+    data = {
+        "subject": subject + 1,
+        "visit": visit,
+        "age": np.array([31, 45, 22, 58, 40, 37])[subject],
+    }
+    assert build_design("age ~ visit", data).n == 24
 
 
 def test_row_numbers_that_were_saved_twice_stay_out_of_the_dot():

@@ -73,8 +73,8 @@ class Layout:
         number = "a" if found.count == 1 else f"{found.count:,}"
         note = f"The rows are taken as {number} series in {name}."
         layout = cls(design.n, strata, sequence=found.sequence, memory=memory, notes=(note,))
-        # Shifts would carry rows across the ends of a series, or out of their stratum.
-        if found.count > 1 or strata is not None:
+        # Shifts would carry rows across the ends of a series.
+        if found.count > 1 or not (strata is None or memory.suits_strata):
             layout = replace(layout, clusters=_blocks_of_time(found, memory.lag, name, codes))
         return replace(layout, fixed=fixed_side(layout.independent_units(), sides))
 
@@ -107,7 +107,7 @@ class Layout:
     ) -> Permutations:
         """Such pairings, where the layout `can_permute`."""
         if self.sequence is not None:
-            return series.shifts(self.sequence, self.memory.lag, count, rng, balance)
+            return series.shifts(self.sequence, self.codes, self.memory.lag, count, rng, balance)
         if self.whole is not None:
             return self.whole.permutations(count, rng, balance)
         return permutations(self.n, count, rng, strata=self.codes, classes=classes, balance=balance)
@@ -117,7 +117,7 @@ class Layout:
         if self.clusters is not None:
             return self.clusters
         if self.sequence is not None:
-            return series.blocks(self.sequence, self.memory.lag)
+            return series.blocks(self.sequence, self.memory.lag, self.memory.fewest_blocks)
         rows = np.arange(self.n)
         return rows if self.strata is None else units.bound_by_strata(rows, self.strata.codes)
 

@@ -15,6 +15,7 @@ from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.formula import Block, Design
 from kstat.inference.times import Series
+from kstat.measures.sums import Sums
 from kstat.nulls.cosines import Bands, Cosines
 from kstat.nulls.periodogram import SLOW_BAND, Periodogram
 from kstat.nulls.series import FEWEST_BLOCKS, autocorrelation, mean_lag
@@ -28,6 +29,7 @@ MOST_SHARED = 0.3
 DOUBTFUL_REDNESS, MOST_REDNESS = 2.5, 15.0
 # A design meets the other side's slow drift if this share of it is slow.
 SLOW_DESIGN = 0.25
+BLOCKS_A_PERIOD = 4
 # The memories that the series of a group must span, and below which a series merely drifts.
 FEWEST_MEMORIES, DRIFTING_MEMORIES = 6, 2
 # A side is set by the calendar if it repeats itself, but for this share of the changes by chance.
@@ -36,10 +38,16 @@ MOST_CHANGES = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """``lag`` is the rows' `mean_lag`. The ``bands``, if any, give a second null."""
+    """``lag`` is the rows' `mean_lag`. The ``bands``, if any, give a second null.
+
+    Shifts within strata move each row up to a season from its neighbours. ``suits_strata`` says
+    that this does no harm, as the calendar sets both the strata and a side that changes slowly.
+    """
 
     lag: float
     bands: Bands | None = None
+    suits_strata: bool = False
+    fewest_blocks: int = FEWEST_BLOCKS
 
 
 def memory_of(
@@ -59,16 +67,25 @@ def memory_of(
     for side in (1, 0):
         if not _is_set_by_calendar(design.blocks[side], series, features[side]):
             continue
-        regressors = np.linalg.qr(spectra[side].coefficients)[0]
+        left = spectra[1 - side].without(spectra[side].coefficients)
         is_slow = spectra[side].slow_share >= SLOW_DESIGN
-        redness = spectra[1 - side].redness(regressors) if is_slow else 1.0
-        if redness > MOST_REDNESS:
-            raise _drifting(design, 1 - side)
-        if redness <= DOUBTFUL_REDNESS:
+        suits_strata = is_slow and strata is not None and _are_seasons(design, series, strata)
+        if not is_slow or left.redness <= DOUBTFUL_REDNESS:
             other = features[1 - side].astype(float)
             residuals = other - features[side] @ np.linalg.lstsq(features[side], other)[0]
-            return Memory(mean_lag(features[side][sequence], residuals[sequence]))
-        return Memory(lag, Bands(cosines, common, np.zeros_like(common)))
+            lag = mean_lag(features[side][sequence], residuals[sequence])
+            # A short period after a break must fill several blocks, or they would show no effect.
+            rarity = Sums.of(0, np.square(features[side]).sum(axis=1)).concentration
+            return Memory(
+                lag, None, suits_strata, max(FEWEST_BLOCKS, int(is_slow * BLOCKS_A_PERIOD * rarity))
+            )
+        # Many series that each drift their own way are independent observations.
+        is_one_drift = series.count < FEWEST_BLOCKS or left.drifts_together
+        if is_one_drift and left.redness > MOST_REDNESS:
+            raise _drifting(design, 1 - side)
+        return Memory(
+            lag, Bands(cosines, common & is_one_drift, np.zeros_like(common)), suits_strata
+        )
     if all(s.memories < DRIFTING_MEMORIES and s.share(slice(SLOW_BAND)) > 0.5 for s in spectra):
         raise _shared_pattern(design, 1, design.n)
     return Memory(lag, _bands(design, spectra, common))
@@ -112,13 +129,17 @@ def _is_set_by_calendar(block: Block, series: Series, features: Floats) -> bool:
     return all(is_set(column[sequence]) for column in columns)
 
 
+def _are_seasons(design: Design, series: Series, strata: Integers) -> bool:
+    assert design.given is not None
+    return _is_set_by_calendar(design.given, series, strata[:, None] - strata.mean())
+
+
 def _require_many_memories(
     design: Design, series: Series, spectra: list[Periodogram], side: int
 ) -> None:
     """Series that are the groups differ in their means, whose error only their length can show."""
     spectrum = spectra[side]
-    redness = spectrum.redness(np.empty((design.n, 0)))
-    if redness > MOST_REDNESS or spectrum.memories < FEWEST_MEMORIES:
+    if spectrum.redness > MOST_REDNESS or spectrum.memories < FEWEST_MEMORIES:
         name, groups = design.blocks[side].name, design.blocks[1 - side].name
         raise KstatError(
             f"{name} drifts too slowly to compare the {series.count:,} series of {groups}: each "

@@ -1,6 +1,9 @@
 """The one path of every kernel and distance test: blocks, kernels, statistic, null, result."""
 
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from kstat.arrays import Floats
 from kstat.diagnostics.data import data_figure
@@ -30,7 +33,7 @@ from kstat.measures.routes import DENSE_ROWS, Comparison, is_coarse
 from kstat.render.numbers import percent
 from kstat.results import HTest
 
-MEMORY_RANK = 8
+MEMORY_RANK, MEMORY_LEVELS = 8, 64
 
 
 def run(test: KernelTest, call: Call, design: Design | None = None) -> HTest:
@@ -69,8 +72,15 @@ def pose(test: KernelTest, call: Call, design: Design) -> Problem:
 
 def leading_features(comparison: Comparison) -> tuple[Floats, Floats]:
     """A few centred features of each block."""
-    x, y = comparison.low_rank(MEMORY_RANK).features
-    return densify(x), densify(y)
+
+    def leading(features: Any) -> Floats:
+        if features.shape[1] > MEMORY_LEVELS:
+            # The commonest levels stand for a factor of many.
+            features = features[:, np.argsort(-(features != 0).sum(axis=0))[:MEMORY_LEVELS]]
+        return np.asarray(densify(features) - features.mean(axis=0))
+
+    x, y = map(leading, comparison.low_rank(MEMORY_RANK).features)
+    return x, y
 
 
 def conclude(problem: Problem, outcome: Outcome, stored: Comparison, call: Call) -> HTest:

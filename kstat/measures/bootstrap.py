@@ -90,14 +90,29 @@ def between_units(
     x: Features, y: Features, units: Integers, strata: Strata | None
 ) -> tuple[Floats, float]:
     """The sums of A∘B over each two different units, and the bias of their total."""
-    sums = np.zeros((units.max() + 1,) * 2)
-    columns = spans(x.shape[1], max(1, PRODUCT_VALUES // (len(sums) * y.shape[1])))
-    for (weight, rows), some in product(_weighted_rows(len(units), strata), columns):
-        present, products = unit_products(x[:, some], y, units, rows)
-        flat = products.reshape(len(present), -1)
-        sums[np.ix_(present, present)] += weight * (flat @ flat.T)
+    if isinstance(y, sparse.csr_array) and x is y:
+        sums = _squared_levels(y, units)
+    else:
+        wide, narrow = (x, y) if x.shape[1] >= y.shape[1] else (y, x)
+        sums = np.zeros((units.max() + 1,) * 2)
+        columns = spans(wide.shape[1], max(1, PRODUCT_VALUES // (len(sums) * narrow.shape[1])))
+        for (weight, rows), some in product(_weighted_rows(len(units), strata), columns):
+            present, products = unit_products(wide[:, some], narrow, units, rows)
+            flat = products.reshape(len(present), -1)
+            sums[np.ix_(present, present)] += weight * (flat @ flat.T)
     np.fill_diagonal(sums, 0)
     return sums, _family_bias(Family.single(x), Family.single(y), units, strata).item()
+
+
+def _squared_levels(levels: sparse.csr_array, units: Integers) -> Floats:
+    """The sums of B² over each two units, for one level a row: B = K - a1' - 1a' with K sparse."""
+    levels, summing = levels.astype(float), indicators(units)
+    mean = levels.mean(axis=0)
+    a = levels @ mean - mean @ mean / 2
+    squares, totals = summing @ levels**2, summing @ a
+    half = np.outer(summing @ a**2, np.bincount(units).astype(float))
+    half -= 2 * densify((summing @ (levels * a[:, None])) @ (summing @ levels).T)
+    return np.asarray(densify(squares @ squares.T) + half + half.T + 2 * np.outer(totals, totals))
 
 
 def _weighted_rows(n: int, strata: Strata | None) -> list[tuple[float, Integers]]:

@@ -28,14 +28,16 @@ class Periodogram:
 
     cosines: Cosines
     coefficients: Floats
+    leverage: Floats | float = 0.0
 
     @classmethod
     def of(cls, cosines: Cosines, features: Floats) -> "Periodogram":
-        """From centred features."""
+        """From centred features, which are scaled to a total variance of 1."""
         variances = np.square(features).sum(axis=0)
         count = np.count_nonzero(variances >= LEAST_SHARE * variances.sum())
         leading = np.argsort(-variances, kind="stable")[: max(count, 1)]
-        return cls(cosines, cosines.transform(features[:, leading].astype(float)))
+        size = np.sqrt(variances.sum() / len(features)) or 1
+        return cls(cosines, cosines.transform(features[:, leading].astype(float) / size))
 
     @cached_property
     def counts(self) -> Integers:
@@ -112,20 +114,32 @@ class Periodogram:
         """The share of the variance that lies in the series' means and slowest cosines."""
         return float(self.energy[: SLOW_BAND + 1].sum() / (self.energy.sum() or 1))
 
-    def redness(self, regressors: Floats) -> float:
-        """How many times the slowest cosines' energy exceeds the next ones', after a regression.
+    def without(self, regressors: Floats) -> "Periodogram":
+        """That of the residuals on these coefficients."""
+        basis = np.linalg.qr(regressors)[0]
+        residuals = self.coefficients - basis @ (basis.T @ self.coefficients)
+        return Periodogram(self.cosines, residuals, np.square(basis).sum(axis=1))
 
-        It is near 1 if the residuals' memory is short beside the series. ``regressors`` are
-        orthonormal columns of coefficients; the energy is counted per degree of freedom left.
+    @property
+    def redness(self) -> float:
+        """How many times the slowest cosines' energy exceeds the next ones', per degree of freedom.
+
+        It is near 1 if the memory is short beside the series.
         """
-        frequency, leading = self.cosines.frequency, self.coefficients
-        residuals = leading - regressors @ (regressors.T @ leading)
-        energy = np.bincount(frequency, np.square(residuals).sum(axis=1))
-        degrees = np.bincount(frequency, (frequency > 0) * (1 - np.square(regressors).sum(axis=1)))
+        frequency, energy = self.cosines.frequency, self.energy.sum(axis=1)
+        degrees = np.bincount(frequency, (frequency > 0) * (1.0 - self.leverage))
         before = (np.cumsum(degrees) - degrees) / self.counts[0]
         slow = (before < SLOW_BAND) & (np.arange(len(before)) > 0)
         following = (before >= SLOW_BAND) & (before < SLOW_BAND + NEXT_BAND)
         if degrees[following].sum() < 1:
             return 1.0
         first, second = (energy[band].sum() / degrees[band].sum() for band in (slow, following))
-        return float(first / (second + 1e-9 * np.square(leading).mean() + 1e-300))
+        # Residuals that are rounding error have no memory.
+        return float(first / (second + 1e-9))
+
+    @property
+    def drifts_together(self) -> bool:
+        """Whether the series have much of their slow cosines' energy in common."""
+        slow, counts = slice(1, SLOW_BAND + 1), self.counts[0]
+        common = self.common_energy[slow].sum()
+        return bool(counts == 1 or common * (counts - 1) > 2 * (self.energy[slow].sum() - common))

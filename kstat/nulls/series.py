@@ -43,16 +43,32 @@ def stretch_length(lag: float) -> float:
 
 
 def shifts(
-    sequence: Integers, lag: float, count: int, rng: np.random.Generator, balance: float
+    sequence: Integers,
+    strata: Integers | None,
+    lag: float,
+    count: int,
+    rng: np.random.Generator,
+    balance: float,
 ) -> Permutations:
     """Pairings of two series that keep each one's memory: all circular shifts, if they are few."""
     # Both sides are cut, so each gets half the cuts.
     n, length = len(sequence), 2 * stretch_length(lag)
+
+    def within_strata(orders: Integers) -> Integers:
+        """Each stratum's places get its own rows, in the order in which the shift brings them."""
+        if strata is not None:
+            brought = orders[:, sequence]
+            places = sequence[np.argsort(strata[sequence], kind="stable")]
+            by_stratum = np.argsort(strata[brought], axis=1, kind="stable")
+            orders[:, places] = np.take_along_axis(brought, by_stratum, axis=1)
+        return orders
+
     if n >= 3 * length or n > min(count, MOST_LISTED_SHIFTS):
-        return grid_of(partial(shifted, sequence, length), n, count, rng, balance)
+        draw = partial(shifted, sequence, length)
+        return grid_of(lambda *args: within_strata(draw(*args)), n, count, rng, balance)
     every = np.empty((n, n), dtype=np.int32)
     every[:, sequence] = sequence[np.add.outer(np.arange(n), np.arange(n)) % n]
-    return Permutations(every[:1], every, np.arange(n), exhaustive=True)
+    return Permutations(every[:1], within_strata(every), np.arange(n), exhaustive=True)
 
 
 def shifted(rows: Integers, length: float, count: int, rng: np.random.Generator) -> Integers:

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import sparse, stats
 from scipy.signal import lfilter
 
 import kstat
-from kstat.measures.bootstrap import cluster_sums
+from kstat.measures.bootstrap import between_units, cluster_sums
 from kstat.measures.family import Family
 from kstat.nulls.clusters import independent_variance
 from kstat.nulls.cosines import Bands, Cosines
@@ -164,3 +164,27 @@ def test_a_series_has_one_pvalue_in_any_row_order_and_units(seed, options):
     )
     assert first.pvalue == second.pvalue
     assert first.conf_int == pytest.approx(second.conf_int, abs=1e-4)
+
+
+def test_a_late_break_is_found_within_the_months():
+    late = TIMES >= 104
+    data = in_time(3 * SEASON + 2 * late + noise(120), late, month=TIMES % 12)
+    result = kstat.mmd_test("y ~ x | C(month)", data, time="t", n_resamples=999, rng=1)
+    assert result.pvalue < 0.01
+    assert result.effect > 0.1
+
+
+def test_growth_is_found_in_many_series_that_each_drift():
+    unit, t = np.divmod(np.arange(480), 16)
+    y = 0.1 * noise(30, 16).cumsum(axis=1).cumsum(axis=1).ravel() + t
+    data = {"y": y, "t": t, "unit": unit}
+    assert kstat.hsic_test("y ~ t | C(unit)", data, time="t", n_resamples=999, rng=1).pvalue < 0.01
+
+
+def test_sparse_levels_have_the_sums_between_clusters_of_dense_ones():
+    rng = np.random.default_rng(0)
+    levels, units = np.eye(6)[rng.integers(6, size=50)] * np.arange(1, 7), np.arange(50) % 9
+    held, centred = sparse.csr_array(levels), levels - levels.mean(axis=0)
+    got, want = (between_units(side, side, units, None) for side in (held, centred))
+    assert got[0] == pytest.approx(want[0], rel=1e-5)
+    assert got[1] == pytest.approx(want[1], rel=1e-5)

@@ -81,7 +81,9 @@ class Tally:
 
 
 def cause(error: Exception) -> str:
-    """The function of kstat that raised an error."""
+    """The function of kstat that first raised an error."""
+    if isinstance(error.__context__, kstat.KstatError):
+        return cause(error.__context__)
     frames = traceback.extract_tb(error.__traceback__)
     last = ([frame for frame in frames if PACKAGE in Path(frame.filename).parents] or frames)[-1]
     return f"{Path(last.filename).name}: {last.name}"

@@ -202,3 +202,8 @@ def test_partitions_find_a_fill_value_that_their_sample_misses(formula):
     assert found.pvalue < 1e-10
     expected = kstat.hsic_test(formula, data, null="spectral").statistic
     assert found.statistic == pytest.approx(expected, rel=0.01)
+
+
+def test_a_note_names_the_far_value():
+    notes = run("y ~ x + w", with_fill(9.97e36, 2), kstat.hsic_test).notes
+    assert any("9.97e+36" in note for note in notes)

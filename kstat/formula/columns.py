@@ -13,8 +13,10 @@ from kstat.errors import KstatError
 from kstat.formula.messages import first_few
 from kstat.formula.terms import tidy_text
 
+# Without a day, only recent years count: 1001-01 is a site and a subject.
 ISO_DATE = re.compile(
-    r"\d{4}-\d\d(?:-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?P<offset>Z|[-+]\d\d(?::?\d\d)?)?)?)?"
+    r"(?:1[89]|20)\d\d-\d\d|\d{4}-\d\d-\d\d"
+    r"(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?P<offset>Z|[-+]\d\d(?::?\d\d)?)?)?"
 )
 # A time of day, or a duration as pandas writes it.
 _ISO_TIME = re.compile(r"(?:-?\d{1,4} days \+?)?\d\d:[0-5]\d:[0-5]\d(?:\.\d+)?")

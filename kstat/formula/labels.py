@@ -49,7 +49,7 @@ def check_labels(
     counts = np.bincount(codes)
     # Rows, not levels, are sampled: a few stray words must not outvote a column of numbers.
     sample = [levels[code][:50] for code in codes[:: max(1, len(codes) // 100)].tolist()]
-    few = len(levels) <= min(FEW_LEVELS, len(codes) / 2)
+    few = are_few(levels, len(codes))
     units = Counter(match["unit"] for match in map(_NUMBER.fullmatch, sample) if match)
     is_numbers = 2 * max(units.values(), default=0) >= len(sample)
     if is_numbers and _are_measured(levels, counts, codes[0], few, as_groups):
@@ -74,6 +74,10 @@ def check_labels(
     else:
         return
     raise KstatError(f"{name!r} {fault} To keep the labels as they are, write C({quote(name)}).")
+
+
+def are_few(levels: Sequence[str], n_rows: int) -> bool:
+    return len(levels) <= min(FEW_LEVELS, n_rows / 2)
 
 
 def look_measured(levels: tuple[str, ...]) -> bool:

@@ -14,7 +14,7 @@ from kstat.formula.evaluate import Role, Rows, evaluate, missing_rows
 from kstat.formula.expand import expand
 from kstat.formula.frame import Frame
 from kstat.formula.groups import as_groups
-from kstat.formula.labels import look_measured
+from kstat.formula.labels import are_few, look_measured
 from kstat.formula.libraries import as_table
 from kstat.formula.messages import first_few
 from kstat.formula.misreads import (
@@ -177,7 +177,7 @@ class Source:
             formula=formula,
             blocks=tuple(tested),
             one_sided=one_sided,
-            given=self._informative(given, rows, notes, needed=False, role=role),
+            given=self._informative(given, rows, notes, needed=False, role=role, is_given=True),
             rows=rows,
             n_dropped=total - len(rows),
             notes=tuple(notes),
@@ -240,12 +240,14 @@ class Source:
         notes: list[str],
         *,
         needed: bool,
-        role: Role = "typed",
+        role: Role,
+        is_given: bool = False,
     ) -> Block | None:
         """Evaluate a block without the variables that say nothing about any row."""
         kept, constant = [], []
         for term in terms:
-            variable = self._variable(term, rows, role)
+            as_strata = is_given and self._is_few_dates(term)
+            variable = self._variable(term, rows, "labels" if as_strata else role)
             if variable.is_constant:
                 constant.append(term.name)
             elif variable.kind != "nominal" or len(variable.levels) < len(rows):
@@ -273,6 +275,11 @@ class Source:
         if constant:
             notes.append(f"Left out for being constant: {first_few(constant, 10)}.")
         return Block(tuple(kept)) if kept else None
+
+    def _is_few_dates(self, term: Term) -> bool:
+        """Whether it is text that names a few repeated days, as of batches or sessions."""
+        text = self.frame[term.name].text if term.name in term.columns else None
+        return text is not None and are_few(text.levels or (), len(text.values))
 
     def _is_text(self, term: Term) -> bool:
         column = self.frame[term.columns[0]]

@@ -309,3 +309,8 @@ def test_standard_input(tmp_path, monkeypatch):
     descriptor = os.open(tmp_path / "piped", os.O_RDONLY)
     monkeypatch.setattr("sys.stdin", SimpleNamespace(fileno=lambda: descriptor))
     assert_clean(read_data("-", "y ~ g", FileOptions()))
+
+
+def test_na_among_genotypes_is_missing(read):
+    frame = read("y,g\n1,CC\n2,CT\n3,NA\n4,TT\n")
+    assert frame["g"].tolist() == ["CC", "CT", pd.NA, "TT"]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kstat import KstatError
+from kstat import KstatError, t_test
 from kstat.formula import build_design
 
 STEPS = np.random.default_rng(1).integers(0, 330, 900)
@@ -149,6 +149,11 @@ def test_half_a_matrix_of_distances_is_no_set_of_variables(half, blank):
         build_design("D ~ y", {"D": matrix, "y": np.arange(8)})
 
 
+def test_sites_and_subjects_are_no_years_and_months():
+    codes = [f"{site}-0{subject}" for site in range(1001, 1009) for subject in (1, 2, 3)]
+    assert design_of(codes * 2).blocks[1].variables[0].levels == tuple(codes)
+
+
 @pytest.mark.parametrize("others", [["EU", "APAC"], ["NO", "SE"], ["BR", "IN", "SS"]])
 def test_na_is_a_code_beside_other_codes(others):
     assert "NA" in design_of(["NA", *others] * 4).blocks[1].variables[0].levels
@@ -191,6 +196,14 @@ def test_the_numbers_of_subjects_are_no_counts():
         "age": np.array([31, 45, 22, 58, 40, 37])[subject],
     }
     assert build_design("age ~ visit", data).n == 24
+
+
+def test_a_few_days_in_text_are_strata_behind_the_bar():
+    days = pd.date_range("2024-01-01", periods=30).strftime("%Y-%m-%d")
+    data = {"y": np.sin(np.arange(30)), "arm": ["a", "b"] * 15, "day": days[:5].repeat(6)}
+    assert t_test("y ~ arm | day", data).pvalue == t_test("y ~ arm | C(day)", data).pvalue
+    assert build_design("y ~ day", data).blocks[1].variables[0].kind == "numeric"
+    assert build_design("y ~ arm | day", {**data, "day": days}).given.variables[0].kind == "numeric"
 
 
 def test_row_numbers_that_were_saved_twice_stay_out_of_the_dot():

@@ -115,6 +115,9 @@ LEVEL = {
     "walks with drift": lambda r: walks(r, 200, 0.15),
     "a walk, before and after": lambda r: before(r.normal(size=200).cumsum(), 0.4),
     "two series of 60, AR 0.85": lambda r: as_groups(r, 2, 60, 0.85),
+    "few clusters, given z": lambda r: given_noise(r, trial(r, [12] * 5 + [2] * 30, 5, 0.7)),
+    "a sawtooth season": lambda r: both(r, np.arange(300) % 10 / 4),
+    "two years of weeks": lambda r: both(r, wave(104, 52), 0.3),
 }
 POWER = {
     "5 large clusters in one arm": lambda r: trial(r, [10] * 5 + [1] * 40, 5, 0.3, 1.5),
@@ -135,12 +138,9 @@ UNTUNED_LEVEL = {
         r, 1 + r.lognormal(1.5, 0.9, 24).clip(0, 40).astype(int), 6, 0.2
     ),
     "crossover with repeats": lambda r: crossover(r, 14, 5),
-    "few clusters, given z": lambda r: given_noise(r, trial(r, [12] * 5 + [2] * 30, 5, 0.7)),
     "rare event, given z": lambda r: given_noise(r, events(r, [5] * 80, 10, 0.1, spread=1)),
     "exponential growth": lambda r: both(r, np.exp(1.5 * ramp(150))),
     "a hump in both": lambda r: both(r, 2 * np.sin(np.pi * ramp(180)), 0.4),
-    "a sawtooth season": lambda r: both(r, np.arange(300) % 10 / 4),
-    "two years of weeks": lambda r: both(r, wave(104, 52), 0.3),
     "rising counts": lambda r: in_time(*r.poisson(1 + 5 * ramp(160), (2, 160))),
     "seasonal counts": lambda r: in_time(*r.poisson(np.exp(1 + 0.6 * wave(210, 7)), (2, 210))),
     "walks of 100 steps": lambda r: walks(r, 100),
@@ -152,6 +152,9 @@ UNTUNED_LEVEL = {
     "4 units with one season": lambda r: in_units(r, 4, wave(72, 12)),
     "two trends, given z": lambda r: given_noise(r, both(r, 2 * ramp(200))),
     "a season, given z": lambda r: given_noise(r, both(r, 0.9 * wave(240, 12))),
+    "3 large clusters, given z": lambda r: given_noise(r, trial(r, [20] * 3 + [4] * 25, 3, 0.4)),
+    "a December peak": lambda r: both(r, 2.5 * (np.arange(180) % 12 == 11)),
+    "three years of weeks": lambda r: both(r, 0.9 * wave(156, 52) + 0.5 * wave(156, 26), 0.2),
 }
 UNTUNED_POWER = {
     "rare event in triples": lambda r: events(r, [3] * 150, 20, 0.04, ratio=5),

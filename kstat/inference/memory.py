@@ -6,23 +6,25 @@ A side that the calendar sets, such as before and after, is a design: its slowne
 nor is what it explains of the other side.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kstat.arrays import Booleans, Floats, Integers
+from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.formula import Block, Design
 from kstat.inference.times import Series
 from kstat.measures.sums import Sums
-from kstat.nulls.cosines import Bands, Cosines
+from kstat.nulls.cosines import Bands, Cosines, harmonics
 from kstat.nulls.periodogram import SLOW_BAND, Periodogram
 from kstat.nulls.series import FEWEST_BLOCKS, autocorrelation, mean_lag
 
 # These are tuned on the panels series-level, dependence-level and their twins for power.
 # Prominences: of a peak that may be a trend or a season, and of one that surely is.
-POSSIBLE_PEAK, SURE_PEAK = 4.0, 40.0
+POSSIBLE_PEAK, SURE_PEAK = 3.5, 40.0
+# Less will do at the harmonics of a clear peak.
+POSSIBLE_HARMONIC = 1.2
 # With this share of both sides in shared peaks, even the fine kernels see little else.
 MOST_SHARED = 0.3
 # Rednesses: beyond the first a memory may be long, and beyond the second it is.
@@ -63,46 +65,59 @@ def memory_of(
         if strata is None or strata.max() + 1 < FEWEST_BLOCKS:
             _require_many_memories(design, series, spectra, 1 - series.group_side)
         return Memory(lag)
-    common = spectra[0].is_common & spectra[1].is_common
     for side in (1, 0):
-        if not _is_set_by_calendar(design.blocks[side], series, features[side]):
-            continue
-        left = spectra[1 - side].without(spectra[side].coefficients)
-        is_slow = spectra[side].slow_share >= SLOW_DESIGN
-        suits_strata = is_slow and strata is not None and _are_seasons(design, series, strata)
-        if not is_slow or left.redness <= DOUBTFUL_REDNESS:
-            other = features[1 - side].astype(float)
-            residuals = other - features[side] @ np.linalg.lstsq(features[side], other)[0]
-            lag = mean_lag(features[side][sequence], residuals[sequence])
-            # A short period after a break must fill several blocks, or they would show no effect.
-            rarity = Sums.of(0, np.square(features[side]).sum(axis=1)).concentration
-            return Memory(
-                lag, None, suits_strata, max(FEWEST_BLOCKS, int(is_slow * BLOCKS_A_PERIOD * rarity))
-            )
-        # Many series that each drift their own way are independent observations.
-        is_one_drift = series.count < FEWEST_BLOCKS or left.drifts_together
-        if is_one_drift and left.redness > MOST_REDNESS:
-            raise _drifting(design, 1 - side)
-        return Memory(
-            lag, Bands(cosines, common & is_one_drift, np.zeros_like(common)), suits_strata
-        )
+        if _is_set_by_calendar(design.blocks[side], series, features[side]):
+            memory = _given_design(design, series, features, spectra, side, lag)
+            is_slow = spectra[side].slow_share >= SLOW_DESIGN
+            suits = is_slow and strata is not None and _are_seasons(design, series, strata)
+            return replace(memory, suits_strata=suits)
     if all(s.memories < DRIFTING_MEMORIES and s.share(slice(SLOW_BAND)) > 0.5 for s in spectra):
         raise _shared_pattern(design, 1, design.n)
-    return Memory(lag, _bands(design, spectra, common))
+    return Memory(lag, _bands(design, spectra))
 
 
-def _bands(design: Design, spectra: list[Periodogram], common: Booleans) -> Bands:
+def _given_design(
+    design: Design,
+    series: Series,
+    features: tuple[Floats, Floats],
+    spectra: list[Periodogram],
+    side: int,
+    lag: float,
+) -> Memory:
+    """The memory of what the ``side`` that the calendar sets leaves of the other."""
+    fixed, other = features[side], features[1 - side].astype(float)
+    left = spectra[1 - side].without(spectra[side].coefficients)
+    is_slow = spectra[side].slow_share >= SLOW_DESIGN
+    if not is_slow or left.redness <= DOUBTFUL_REDNESS:
+        residuals = other - fixed @ np.linalg.lstsq(fixed, other)[0]
+        # A short period after a break must fill several blocks, or they would show no effect.
+        rarity = Sums.of(0, np.square(fixed).sum(axis=1)).concentration
+        return Memory(
+            mean_lag(fixed[series.sequence], residuals[series.sequence]),
+            fewest_blocks=max(FEWEST_BLOCKS, int(is_slow * BLOCKS_A_PERIOD * rarity)),
+        )
+    # Many series that each drift their own way are independent observations.
+    is_one_drift = series.count < FEWEST_BLOCKS or left.drifts_together
+    if is_one_drift and left.redness > MOST_REDNESS:
+        raise _drifting(design, 1 - side)
+    common = spectra[0].is_common & spectra[1].is_common & is_one_drift
+    return Memory(lag, Bands(left.cosines, common, np.zeros_like(common)))
+
+
+def _bands(design: Design, spectra: list[Periodogram]) -> Bands:
     """The bands, in which the peaks that both sides share are tied."""
     x, y = spectra
+    common = x.is_common & y.is_common
     weaker, stronger = np.sort([side.prominence(whitened=True) for side in spectra], axis=0)
     # A clear peak on one side lends some weight to a faint one on the other.
-    peaks = common & (np.minimum(np.sqrt(weaker * stronger), 1.4 * weaker) > POSSIBLE_PEAK)
-    sure = common & np.all(
-        [side.prominence(whitened=False) > SURE_PEAK for side in spectra], axis=0
-    )
-    peaks |= sure
+    shared = common * np.minimum(np.sqrt(weaker * stronger), 1.4 * weaker)
+    sure = common & (np.minimum(*(s.prominence(whitened=False) for s in spectra)) > SURE_PEAK)
+    peaks = sure | (shared > POSSIBLE_PEAK)
     if sure.any() and min(x.share(peaks), y.share(peaks)) > MOST_SHARED:
-        raise _shared_pattern(design, x.centre(peaks), len(sure))
+        raise _shared_pattern(design, x.centre(peaks), len(peaks))
+    clear = shared > 2 * POSSIBLE_PEAK
+    if clear.any() and (season := x.centre(clear)) > SLOW_BAND:
+        peaks |= harmonics(season, len(peaks)) & (shared > POSSIBLE_HARMONIC)
     return Bands(x.cosines, common, peaks)
 
 

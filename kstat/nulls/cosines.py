@@ -17,6 +17,7 @@ from kstat.codes import dense_codes, rows_by_code
 
 # The slow cosines are this share of all, within these bounds; there are twice as many blocks.
 SLOW_SHARE, FEWEST_SLOW, MOST_SLOW = 1 / 6, 4, 64
+MOST_HARMONICS = 8
 # A wave leaks up to a fifth of its energy beyond its two nearest cosines, and its harmonics may go
 # unseen. So the draws take the tied frequencies to be this much stronger than they are.
 LEAKAGE = 1.3
@@ -104,3 +105,10 @@ class Bands:
         places = np.arange(np.count_nonzero(is_fast))
         places[~is_fast[: len(places)]] = np.flatnonzero(is_fast[len(places) :]) + len(places)
         return places
+
+
+def harmonics(frequency: float, count: int) -> Booleans:
+    """Which of ``count`` frequencies lie next to a multiple of this one, or to its alias."""
+    multiples = frequency * np.arange(2, MOST_HARMONICS + 1) % (2 * count)
+    aliases = np.minimum(multiples, 2 * count - multiples)
+    return np.asarray((np.abs(np.arange(count)[:, None] - aliases) <= 2.5).any(axis=1))

@@ -98,17 +98,21 @@ def centring_bias(x_own: Floats, y_own: Floats, sizes: Floats) -> Floats:
     return np.asarray(2 * x_own.T @ ((y_own / sizes - overall) / others))
 
 
+def few_units_factor(sizes: Floats | Integers) -> float:
+    """What the variance of the draws must grow by, as centring takes up degrees of freedom."""
+    # A unit's variance grows as its size if its rows are independent, and as the square if alike.
+    variances = sizes**1.5
+    effective = max(variances.sum() ** 2 / (variances @ variances), 4)
+    return float(np.sqrt((effective - 1) / (effective - 3)))
+
+
 def recentred(values: Floats, own: Floats, bias: Floats, sizes: Floats, stretch: Floats) -> Floats:
     """Bootstrap draws, after the observed value, moved to the statistic's null mean and spread.
 
     ``own`` is the part of each that comes from pairs within units, which no sign changes.
     The rest is stretched by the `shortfall`, here ``stretch``.
     """
-    # A unit's variance grows as its size if its rows are independent, and as the square if alike.
-    effective = max((sizes**1.5).sum() ** 2 / (sizes**3).sum(), 4)
-    # Centring takes up degrees of freedom that the signs do not know of.
-    inflation = stretch * np.sqrt((effective - 1) / (effective - 3))
-    draws = own + bias + inflation * (values[1:] - own)
+    draws = own + bias + stretch * few_units_factor(sizes) * (values[1:] - own)
     # Signs that are all alike give back the data, and must tie with them.
     alike = np.abs(values[1:] - values[0]) <= 1e-6 * np.abs(values[0] - own)
     return np.concatenate([values[:1], np.where(alike, values[0], draws)])

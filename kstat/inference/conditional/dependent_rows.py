@@ -13,8 +13,8 @@ from kstat.inference.layout import Layout, most_cautious
 from kstat.measures.bootstrap import implied_variance, transformed, unit_products
 from kstat.measures.family import Family
 from kstat.nulls.resampled import SINGLE, resampled_pvalue
-from kstat.nulls.units import Flips, shortfall
-from kstat.runtime import parallel_map, spans
+from kstat.nulls.units import Flips, few_units_factor, shortfall
+from kstat.runtime import seeded_map, spans
 
 DRAWS_AT_ONCE = 1024
 
@@ -36,7 +36,7 @@ def bootstrap(
     def draws(rows: Layout) -> Floats:
         flips = rows.flips(call.options.n_resamples, rng)
         inflation = _inflation(sides, rows, flips)
-        return np.column_stack([_draws(each, flips, inflation) for each in components])
+        return np.column_stack([_draws(each, flips, inflation, rng) for each in components])
 
     def pvalue(values: Floats) -> float:
         return resampled_pvalue(on_one_scale(values, shares / shares.sum())[1], SINGLE)
@@ -50,12 +50,14 @@ def _inflation(sides: tuple[Residuals, Residuals], layout: Layout, flips: Flips)
     if layout.by_frequency:
         return np.full(1, np.sqrt(np.mean(np.square(y.inflation() * x.inflation()))))
     inflation = y.inflation(flips.units) * x.inflation(flips.units)
+    if layout.sequence is None:
+        return np.asarray(inflation * np.sqrt(few_units_factor(np.bincount(flips.units))))
     # Cutting a series into blocks loses this share of a sum's variance.
     lost = min(layout.memory.lag * len(inflation) / layout.n, 0.5)
     return np.asarray(inflation / np.sqrt(1 - lost))
 
 
-def _draws(scores: ScoreSums, flips: Flips, inflation: Floats) -> Floats:
+def _draws(scores: ScoreSums, flips: Flips, inflation: Floats, rng: np.random.Generator) -> Floats:
     n, parts, implied = len(flips.units), [], 0.0
     for x, y, z in scores.component.terms:
         if not (x and y):
@@ -69,12 +71,13 @@ def _draws(scores: ScoreSums, flips: Flips, inflation: Floats) -> Floats:
         by_unit = unit_products(left.features, right.features, flips.units, np.arange(n))[1]
         parts.append(by_unit.reshape(len(by_unit), -1))
     sums = (np.hstack(parts) * inflation[:, None] * scores.scales / np.sqrt(n)).astype(np.float32)
-    own = float(np.square(sums).sum())
+    # What the units fail to show comes as normal noise, since signs on a few have too short a tail.
+    missing = np.sqrt(shortfall(implied, float(np.square(sums).sum())) - 1, dtype=np.float32)
 
-    def squares(batch: slice) -> Floats:
-        return np.asarray(np.square(flips.signs[1:][batch] @ sums).sum(axis=1))
+    def squares(batch: slice, stream: np.random.Generator) -> Floats:
+        signs = flips.signs[1:][batch]
+        noise = missing * stream.standard_normal(signs.shape, np.float32) if missing else 0
+        return np.asarray(np.square((signs + noise) @ sums).sum(axis=1))
 
     batches = spans(len(flips.signs) - 1, DRAWS_AT_ONCE)
-    draws = np.concatenate(list(parallel_map(squares, batches, "Bootstrap")))
-    # The statistic is not centred here, so its mean falls short as its spread does.
-    return np.append(scores.statistic, draws * shortfall(implied, own))
+    return np.concatenate([[scores.statistic], *seeded_map(squares, batches, rng, "Bootstrap")])

@@ -132,7 +132,7 @@ def with_fill(fill, rows, n=200):
     return data
 
 
-@pytest.mark.parametrize(("fill", "rows"), [(-999, 1), (9.97e36, 3), (1e300, 1), (99999, 40)])
+@pytest.mark.parametrize(("fill", "rows"), [(-777, 1), (9.97e36, 3), (1e300, 1), (65535, 40)])
 def test_a_fill_value_leaves_its_column_in_view(fill, rows):
     data = with_fill(fill, rows)
     for formula in ("y ~ x", "y ~ x + w", "y ~ shifted + w | site"):
@@ -148,7 +148,7 @@ def test_a_fill_value_leaves_its_column_in_view(fill, rows):
 
 def test_a_curve_is_found_in_a_column_that_is_half_fill_values():
     x = noise(300)
-    data = {"y": x**2 + noise(300, seed=1), "x": np.where(np.arange(300) % 2, x, -9999)}
+    data = {"y": x**2 + noise(300, seed=1), "x": np.where(np.arange(300) % 2, x, -32768)}
     assert run("y ~ x", data).pvalue == LEAST
 
 

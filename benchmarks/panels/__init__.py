@@ -48,6 +48,18 @@ def kstat_method(test: str, **options: Any) -> Method:
     )
 
 
+def or_no_rejection(method: Method) -> Method:
+    """The method, with a p-value of 1 wherever kstat refuses."""
+
+    def pvalue(formula, data, seed):
+        try:
+            return method([(formula, data)], [seed])[0]
+        except kstat.KstatError:
+            return 1.0
+
+    return one_by_one(pvalue)
+
+
 def load_panels() -> dict[str, Panel]:
     """Every panel of this package, by name."""
     modules = (importlib.import_module(m.name) for m in pkgutil.iter_modules(__path__, "panels."))

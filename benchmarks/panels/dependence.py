@@ -1,14 +1,14 @@
 """Dependent rows that are hard to test: rare events, lopsided clusters, trends and seasons.
 
-A refusal counts as no rejection. The panels `dependence-level` and `dependence-power` were used to
-choose the methods' constants; their `untuned` twins had no part in that.
+Under a true null a refusal counts as no rejection; under an effect it is an error. The methods'
+constants were chosen on `dependence-level` and `dependence-power`, and not on their untuned twins.
 """
 
 import numpy as np
 from scipy.signal import lfilter
 
 import kstat
-from panels import Panel, one_by_one
+from panels import Panel, one_by_one, or_no_rejection
 
 
 def ramp(n):
@@ -173,24 +173,18 @@ UNTUNED_POWER = {
 }
 
 
-def method(test, may_refuse):
+def method(test):
     def pvalue(formula, data, seed):
         design = {"cluster": "id"} if "id" in data else {"time": "t"}
         name = "kci_test" if "z" in data and data["z"].dtype == float else test
-        try:
-            return getattr(kstat, name)(formula, data, rng=seed, n_resamples=199, **design).pvalue
-        except kstat.KstatError:
-            if may_refuse:
-                return 1.0
-            raise
+        return getattr(kstat, name)(formula, data, rng=seed, n_resamples=199, **design).pvalue
 
     return one_by_one(pvalue)
 
 
 def panels(prefix, level, power):
-    refusing, strict = (
-        {t: method(t, may) for t in ("kernel_test", "dcov_test")} for may in (True, False)
-    )
+    strict = {test: method(test) for test in ("kernel_test", "dcov_test")}
+    refusing = {test: or_no_rejection(each) for test, each in strict.items()}
     return [
         Panel(f"{prefix}-level", "true nulls in hard designs", level, refusing, level=0.07),
         Panel(f"{prefix}-power", "real effects in hard designs", power, strict, power=0.75),

@@ -1,11 +1,11 @@
-"""Strata, clusters and series."""
+"""Strata, clusters and series. A refusal counts as no rejection."""
 
 from functools import partial
 
 import numpy as np
 from scipy.signal import lfilter
 
-from panels import Panel, kstat_method
+from panels import Panel, kstat_method, or_no_rejection
 
 LABELS = np.array(list("abcdefg"))
 
@@ -109,7 +109,7 @@ STRATA = {
 
 def panels(name, scenarios, level, effect, **options):
     methods = {
-        test: kstat_method(test, n_resamples=199, **options)
+        test: or_no_rejection(kstat_method(test, n_resamples=199, **options))
         for test in ("kernel_test", "dcov_test")
     }
     null, alternative = (

@@ -219,4 +219,5 @@ def _omissions(variables: Variables, findings: Findings) -> list[str]:
         least, most = sizes.min(), sizes.max()
         span = f"{least:,} to {most:,}" if most > least else f"{least:,}"
         notes.append(f"Missing values leave each pair {span} of the {variables.total:,} rows.")
+        notes += islice(variables.lost_levels(findings.n), MOST_NOTES)
     return notes

@@ -1,6 +1,6 @@
 """The variables of a screen, each prepared once, and the test of any one pair of them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -35,6 +35,11 @@ BYTES_A_PAIR = 400
 COLUMNS_IN_TASK = 16
 # The regressions on z that are kept for other pairs hold about so many rows in all.
 CACHED_ROWS = 2_000_000
+
+
+def _smallest_level(design: Design) -> int:
+    factors = (each for each in design.blocks[0].variables if each.is_categorical)
+    return min((int(np.bincount(each.codes).min()) for each in factors), default=design.n + 1)
 
 
 class Variables:
@@ -97,6 +102,12 @@ class Variables:
     def notes(self) -> list[str]:
         """What the formula's evaluation had to say, once each."""
         return list(dict.fromkeys(note for design in self.designs for note in design.notes))
+
+    def lost_levels(self, sizes: Integers) -> Iterator[str]:
+        """Notes on the levels that a pair, of so many rows, loses to missing values."""
+        spare = np.array([design.n - _smallest_level(design) for design in self.designs])
+        for left, right in self.pairs[sizes <= spare[self.pairs].max(axis=1)]:
+            yield from self.source.lost_levels(self.terms[left] + self.terms[right])
 
     @cached_property
     def given(self) -> Design | None:

@@ -293,3 +293,11 @@ def test_the_result_pickles_replays_and_reports():
     assert eval(result.call, {"kstat": kstat, "data": data}).tidy().equals(result.tidy())
     assert result.plots == ("map", "effects", "pvalues")
     assert "<b>$a$" not in result.report().html
+
+
+def test_a_group_that_one_pair_loses_is_named():
+    data = {"site": np.repeat(["east", "north", "west"], 20), "u": np.sin(np.arange(60))}
+    data["v"] = np.where(data["site"] == "west", np.nan, np.cos(np.arange(60)))
+    for formula in ("~ .", "site ~ .", "v ~ ."):
+        notes = " ".join(kstat.screen(formula, data, rng=1).notes)
+        assert notes.count("site has no complete row of 'west'") == 1

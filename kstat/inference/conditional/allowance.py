@@ -13,12 +13,15 @@ import numpy as np
 from kstat.arrays import Floats
 from kstat.inference.conditional.features import Features
 from kstat.inference.conditional.neighbours import Neighbours
+from kstat.inference.conditional.random_field import MOST_ROWS, RandomField
 from kstat.inference.conditional.residuals import Residuals
 from kstat.inference.conditional.scores import ScoreSums
 
 # Both tuned on the panel conditional-learned: neighbours share about an eighth of what a
 # regression has missed, and so many standard errors of their sum are put down to chance.
 EXTRAPOLATION, SLACK, SLACK_IF_LINEAR = 8.0, 1.1, 2.0
+MOST_ROUGHNESS = 3
+FIELD_EXTRAPOLATION, FIELD_SLACK, BEYOND_A_FIELD = 2.5, (0.9, 1.6), 7
 
 Reading = Callable[[Features], Floats]
 
@@ -33,7 +36,7 @@ def allowed_for_bias(
     """
     if not any(wanted):
         return components
-    in_location = _among_neighbours(components[0], sides)
+    in_location = max(_among_neighbours(components[0], sides), _in_a_field(components[0], sides))
     plain = max(in_location / _standard_error(components[0]) - 1, 0)
 
     def allowed(sums: ScoreSums) -> ScoreSums:
@@ -78,14 +81,35 @@ def _among_neighbours(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> fl
     Dependence given z ties a row's x to its own y alone, whereas f and g also tie it to its
     neighbours' y. This is the second-order term of Robins, Li, Tchetgen and van der Vaart (2008).
     """
-    slack = SLACK if all(side.strength for side in sides) else SLACK_IF_LINEAR
-    excess, error = _excess(sums, sides, Neighbours.from_others)
-    bias, given = EXTRAPOLATION * (excess - slack * error), sides[0].neighbours.covariates.given
+    slack = SLACK if all(side.is_intricate for side in sides) else SLACK_IF_LINEAR
+    excess, error = _excess(sums, sides, Neighbours.averaged)
+    given = sides[0].neighbours.covariates.given
+    # An effect that plainly survived the learners is rough, and neighbours share still less of it.
+    roughness = 1 if given.is_linear else np.clip(excess / (error + 1e-300) - 1, 1, MOST_ROUGHNESS)
+    bias = float(EXTRAPOLATION * roughness * (excess - slack * error))
     if given.groups is None and (tied := np.mean(np.bincount(given.cells)[given.cells] > 1)):
         # Tied rows share all of the bias. Where they are few, they may merely be entered twice.
         excess, error = _excess(sums, sides, Neighbours.from_ties)
         bias = max(bias, min(excess, 2 * (excess - slack * error)) / max(float(tied), 0.5))
     return bias
+
+
+def _in_a_field(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> float:
+    """The bias that a shared random field accounts for, beyond chance."""
+    given = sides[0].neighbours.covariates.given
+    is_linear = not any(side.strength for side in sides)
+    # Where no learner found a trace of it, a field cannot account for so much.
+    is_beyond = is_linear and sums.statistic > (BEYOND_A_FIELD * _standard_error(sums)) ** 2
+    if given.n > MOST_ROWS or given.groups is not None or (is_beyond and not given.is_wide):
+        return 0.0
+    y, x = sides
+    field = RandomField.of(given, (y.span, x.span), [side.neighbours.noise for side in sides])
+    turns = [
+        _along(sums, lambda y: field.shared(0, y.values), lambda x: x.values),
+        _along(sums, lambda y: y.values, lambda x: field.shared(1, x.values)),
+    ]
+    error = np.sqrt(np.square(turns).sum() / 2)
+    return float(FIELD_EXTRAPOLATION * (np.sum(turns) / 2 - FIELD_SLACK[is_linear] * error))
 
 
 def _excess(

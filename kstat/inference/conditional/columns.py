@@ -49,6 +49,7 @@ def unskewed(line: Floats) -> Floats:
     fits = standardised(np.arcsinh((marks - centres[:, None]) / scales[:, None])) @ normal
     # Where the quantiles take two values, every curve fits alike.
     best = np.round(fits, 9).argmax()
-    if fits[best] < as_it_is + 0.01 and marks.std() > 0.7:
+    # On few rows some curve fits better by chance.
+    if fits[best] < as_it_is + 0.01 + 1.5 / len(line) and marks.std() > 0.7:
         return line
     return standardised(np.arcsinh((line - centres[best]) / scales[best]))

@@ -58,6 +58,10 @@ class Features:
         values, learnt = self.values * weights, self.learnt * weights
         return Features(values, learnt, lambda: self.variances * weights**2)
 
+    def off(self, span: Projection) -> "Features":
+        """What a larger span leaves of the functions."""
+        return Features.of(span.residuals(self.values), span, self.learnt)
+
     def at_most(self, count: int) -> "Features":
         """The functions, or their leading principal components if they are more than this."""
         return self if len(self) <= count else self._mixed(principal_axes(self.values, count))

@@ -1,9 +1,9 @@
 """The conditioning block z, prepared once for every regression on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
-from itertools import combinations_with_replacement, groupby
+from itertools import combinations, combinations_with_replacement, groupby
 from math import comb
 
 import numpy as np
@@ -14,7 +14,7 @@ from kstat.errors import KstatError
 from kstat.inference.conditional import bases
 from kstat.inference.conditional.columns import drawn_in, in_units, unskewed, varying
 from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
-from kstat.inference.conditional.labels import label_codes, label_evidence
+from kstat.inference.conditional.labels import crossing_evidence, label_codes, label_evidence
 from kstat.inference.conditional.projection import Projection, standardised
 from kstat.inference.options import Regressor
 from kstat.kernels.embedding import Embedding
@@ -24,6 +24,8 @@ from kstat.kernels.points import Points, Rows
 SAMPLE_ROWS, SAMPLE_GROWTH = 6000, 30
 LEAST_SPARE_ROWS = 8
 MOST_INDICATORS, LABEL_VALUES = 2000, 10**7
+# The share of the degrees of freedom that numbers may take as labels, and crossed factors.
+LABELS_SHARE, CROSSED_SHARE, MOST_PAIRED_FACTORS = 0.5, 0.8, 8
 MODULATORS, MODULATED_LEVELS = 10, 64
 CHOSEN_FUNCTIONS = 64
 
@@ -31,7 +33,7 @@ CHOSEN_FUNCTIONS = 64
 class Given:
     """What the regressions on z share: its columns, its factors and their linear span.
 
-    ``labels`` are the factors that numeric columns gave, and ``chosen`` is the user's kernel on z.
+    ``labels`` are the factors made from numbers or by crossing. ``chosen`` is the user's kernel.
     ``groups`` are the clusters or stretches of time within which rows may depend on each other.
     If the slopes would take over half the rows, z ``is_wide`` and each regression picks its own.
     Learners work on ``m`` of the ``n`` rows.
@@ -92,42 +94,61 @@ class Given:
         terms += [bases.indicators(codes[rows], codes.max() + 1) for codes in self._uncrossed]
         if span.df + sum(map(len, terms)) + len(self._originals) <= self.n / 2 + LEAST_SPARE_ROWS:
             terms.append(self._originals[:, rows])
-        if 32 * len(lines) <= self.n and not self.is_linear:
+        if 50 * len(lines) <= self.n and not self.is_linear:
             terms.append(lines**2)
         return span.extended(np.concatenate(terms))
 
     def suited_to(self, sides: Callable[[], list[Floats]], units: Integers | None) -> "Given":
-        """This z, or a twin in which numbers are labels too, as the sides' outlines call for.
+        """This z, or a twin with numbers as labels or factors crossed, as the sides call for.
 
         ``units`` are the clusters, if there are any.
         """
-        found = []
-        for at, codes in enumerate(self._possible_labels):
-            if (evidence := label_evidence(codes, sides(), self.span, units)) is not None:
-                found.append((-codes.max(), evidence, at))
+        proposed = [
+            (codes, label_evidence(codes, sides(), self.span, units), LABELS_SHARE)
+            for codes in self._possible_labels
+        ] + [
+            (cells, crossing_evidence(cells, fitted, sides(), self.span), CROSSED_SHARE)
+            for cells, fitted in self._possible_crossings
+        ]
+        found = [(-c.max(), p, at) for at, (c, p, _) in enumerate(proposed) if p is not None]
         for *_, at in sorted(found):
             if at not in self._twins:
-                self._twins[at] = self._twin(self._possible_labels[at])
+                self._twins[at] = self._twin(proposed[at][0], proposed[at][2])
             if twin := self._twins[at]:
                 return twin.suited_to(sides, units)
         return self
+
+    @cached_property
+    def _possible_crossings(self) -> list[tuple[Integers, int]]:
+        """The cells of each two factors and of all, and the size of those factors' main effects."""
+        factors = self._source.nominal
+        if self.is_linear or self.is_wide or not self._uncrossed or len(factors) < 2:
+            return []
+        sets = [*combinations(factors, 2)] if 2 < len(factors) <= MOST_PAIRED_FACTORS else []
+        found = [(dense_codes(*each), _indicator_count(each) + 1) for each in [*sets, factors]]
+        return [pair for pair in found if self._is_new(pair[0])]
+
+    def _is_new(self, codes: Integers) -> bool:
+        """Whether no factor's levels are already as fine as these."""
+        others = self.labels if self.strata is None else (*self.labels, self.strata)
+        return all(dense_codes(other, codes).max() > other.max() for other in others)
 
     @cached_property
     def _possible_labels(self) -> list[Integers]:
         if self.is_linear or self.is_wide:
             return []
         found = [codes for codes in map(label_codes, self.lines) if codes is not None]
-        return [c for c in found if not any(np.array_equal(c, used) for used in self.labels)]
+        return [c for c in found if self._is_new(c)]
 
-    def _twin(self, codes: Integers) -> "Given | None":
-        """None if the labels would take over half the degrees of freedom, or too much memory."""
+    def _twin(self, codes: Integers, share: float) -> "Given | None":
+        """None if the levels would take over this share of the rows, or too much memory."""
         left = _crossed((*self.factors, codes), self.n)[1]
         if (_indicator_count(left) - _indicator_count(self._uncrossed)) * self.n > LABEL_VALUES:
             return None
         labels = (*self.labels, codes)
         with suppress(KstatError):
             twin = Given(self._source, self.name, self._chosen, self.regressor, self.groups, labels)
-            if not twin.is_wide and twin.span.df <= self.n / 2 + 2 * len(self.lines):
+            if not twin.is_wide and twin.span.df <= share * self.n + 2 * len(self.lines):
                 return twin
         return None
 
@@ -191,7 +212,7 @@ def _modulators(lines: Floats, factors: tuple[Integers, ...], count: int) -> Flo
     return leading(functions, count) if len(functions) > (0 if factors else count) else functions
 
 
-def _indicator_count(factors: list[Integers]) -> int:
+def _indicator_count(factors: Sequence[Integers]) -> int:
     return sum(int(codes.max()) for codes in factors)
 
 

@@ -15,6 +15,7 @@ from kstat.inference.conditional.adjusted import Adjustment, arranged
 from kstat.inference.conditional.allowance import allowed_for_bias
 from kstat.inference.conditional.canonical import by_first_row
 from kstat.inference.conditional.dependent_rows import bootstrap
+from kstat.inference.conditional.few_rows import few_rows_law
 from kstat.inference.conditional.figures import components_figure
 from kstat.inference.conditional.given import Given
 from kstat.inference.conditional.laws import Strongest, limit_law, on_one_scale
@@ -30,6 +31,7 @@ from kstat.kernels.embedding import Embedding
 from kstat.measures.strata import Strata
 from kstat.nulls.permutations import Permutations
 from kstat.nulls.resampled import SINGLE
+from kstat.nulls.spectral import WeightedChiSquare
 from kstat.results import About, HTest, Null
 from kstat.results.null import NullKind
 from kstat.runtime import parallel_map, spans
@@ -80,10 +82,7 @@ class Evidence:
         every = map(score_sums, components(y, x, given))
         sums = [each for each in every if each.covariance.trace() > 0]
         total = sum(each.component.share for each in sums)
-        laws = [
-            Strongest(limit_law(each.covariance, each.fourth, gamma), each.component.share / total)
-            for each in sums
-        ]
+        laws = [Strongest(_law(each, gamma), each.component.share / total) for each in sums]
         if given.is_saturated:
             return cls(sums, laws)
         pvalues = cls(sums, laws).pvalues()
@@ -93,6 +92,11 @@ class Evidence:
         """Each component's adjusted p-value. The least is the test's."""
         pairs = zip(self.laws, self.sums, strict=True)
         return np.array([law.sf(each.statistic) for law, each in pairs])
+
+
+def _law(sums: ScoreSums, gamma: bool) -> WeightedChiSquare:
+    law = limit_law(sums.covariance, sums.fourth, gamma)
+    return law if gamma or sums.component.shared_span is None else few_rows_law(sums, law)
 
 
 def kci_pvalue(y: Residuals, x: Residuals, given: Given) -> float:

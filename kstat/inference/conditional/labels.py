@@ -4,7 +4,8 @@ No curve along such a column follows their effects, so each value needs a mean o
 costs a measurement with ties many degrees of freedom, so it is done only on strong evidence.
 """
 
-import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -20,8 +21,8 @@ from kstat.kernels.centring import stratum_means
 FEWEST_VALUES = 7
 LEAST_UNITS_A_VALUE = 4
 MOST_FUNCTIONS = 8
-# The product of two uniform p-values is this small once in 1,000 times.
-EVIDENCE = 1e-4
+# The p-value below which numbers are labels. Factors are crossed on less evidence.
+EVIDENCE, EVIDENCE_TO_CROSS = 1e-3, 0.01
 
 
 def label_codes(line: Floats) -> Integers | None:
@@ -41,18 +42,45 @@ def outline(side: Table) -> Floats:
 def label_evidence(
     codes: Integers, outlines: list[Floats], span: Projection, units: Integers | None
 ) -> float | None:
-    """The product of the sides' p-values for jumps from value to value; None unless it is small.
-
-    Each side is judged by its relation to z alone, which says nothing of its relation to the other.
-    """
+    """The p-value for jumps in the sides' means from value to value; None unless it is small."""
     values, within = codes.max() + 1, Projection(len(codes), codes)
     # These are measurements of whole subjects, which as labels would leave little to test.
     if any(squares(within.centred(side)).sum() < 1e-9 * len(codes) for side in outlines):
         return None
     if units is not None and dense_codes(codes, units).max() + 1 < LEAST_UNITS_A_VALUE * values:
         return None
-    evidence = math.prod(_jump_pvalue(span.residuals(side), codes) for side in outlines)
+    evidence = _shared(partial(_jump_pvalue, codes=codes), outlines, span)
     return evidence if evidence < EVIDENCE else None
+
+
+def crossing_evidence(
+    cells: Integers, fitted: int, outlines: list[Floats], span: Projection
+) -> float | None:
+    """The p-value for an interaction of factors with these cells; None unless it is small.
+
+    ``fitted`` counts the degrees of freedom of their main effects.
+    """
+    count, spare = cells.max() + 1 - fitted, len(cells) - cells.max() - 1
+
+    def pvalue(functions: Floats) -> float:
+        within = squares(Projection(len(cells), cells).centred(functions)).sum() + 1e-300
+        ratio = (squares(functions).sum() / within - 1) * spare / count
+        return float(special.fdtrc(count, spare, max(ratio, 0)))
+
+    evidence = _shared(pvalue, outlines, span) if min(count, spare) > 0 else 1
+    return evidence if evidence < EVIDENCE_TO_CROSS else None
+
+
+def _shared(pvalue: Callable[[Floats], float], outlines: list[Floats], span: Projection) -> float:
+    """The sides' p-values combined as by Fisher, or that of their sum or difference if less.
+
+    The sum shows best the effects that would bias the test. Dependence within rows changes its
+    variance between and within levels alike, and so gives no evidence.
+    """
+    left, right = (span.residuals(side) for side in outlines)
+    apart = special.chdtrc(4, -2 * np.log(pvalue(left) * pvalue(right) + 1e-300))
+    first, second = standardised(left[:1]), standardised(right[:1])
+    return float(min(apart, 2 * pvalue(first + second), 2 * pvalue(first - second)))
 
 
 def _jump_pvalue(functions: Floats, codes: Integers) -> float:

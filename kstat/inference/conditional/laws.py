@@ -58,7 +58,9 @@ class Strongest:
 def limit_law(covariance: Floats, fourth: float, gamma: bool = False) -> WeightedChiSquare:
     """The law of ‖Σ ±t_i‖², from Σ t_i t_i' and Σ‖t_i‖⁴. No sign changes a row's own square."""
     spectrum = Spectrum.of(covariance)
-    variance = 2 * max(spectrum.square - fourth, spectrum.square / 2)
+    # Where a few rows make up the sum, their sizes are as much a matter of chance as their signs.
+    least = min(0.5, 2 * fourth / spectrum.trace**2)
+    variance = 2 * max(spectrum.square - fourth, least * spectrum.square)
     return (gamma_law if gamma else spectrum.law)(spectrum.trace, variance)
 
 

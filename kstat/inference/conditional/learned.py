@@ -22,9 +22,11 @@ from kstat.inference.conditional.residualiser import Residualiser
 MOST_ROUNDS, MOST_STEPS = 3, 10
 # While some basis gains this much, short ones go first, which often makes long ones needless.
 LARGE_GAIN = 150
-LEAST_GAIN, CLEAR_GAIN = 5, 11
+LEAST_GAIN, CLEAR_GAIN = 5, 8
 # A gain of this much for each row leaves only rounding errors.
 EXACT_GAIN = 20
+# Series that gain this much for each function are seldom beaten.
+CONCISE_GAIN = 40
 # A column counts as relevant if it has this share of the largest importance.
 RELEVANT = 0.03
 MOST_LEVELS, MOST_SLOPED = 400, 8
@@ -107,7 +109,8 @@ class Learned(Residualiser):
         proposals = [replace(smooth, gain=max(_gain(task, smooth), 1e-3))] if smooth else []
         importance = np.ones(len(self.inputs))
         if task.span.n >= LEAST_LEARNT_ROWS and _top(proposals) < EXACT_GAIN * task.spare:
-            found = rules(task, _top(proposals))
+            is_concise = smooth is not None and smooth.gain > CONCISE_GAIN * smooth.count
+            found = rules(task, _top(proposals), 1 if is_concise else 3)
             if found.gain > 0.3 * _top(proposals) and found.importance.any():
                 importance = found.importance / found.importance.max()
             costly = [found, *self._jointly(task, importance, _top([*proposals, found]))]
@@ -169,7 +172,7 @@ class Learned(Residualiser):
         learners: list[Series | Interactions] = [*every, *self._interactions]
         offers = [(learner.propose(task), learner) for learner in learners]
         # The more there is to choose from, the more the best gains by chance.
-        least = 2 + 1.5 * np.log(len(task.residuals) * (len(offers) + 2))
+        least = 2 + 1.5 * np.log(len(offers) + 2) + 2.5 * np.log(len(task.residuals))
         worthy = [offer for offer in offers if offer[0].gain > least]
         power = 0.5 * any(proposal.gain > LARGE_GAIN for proposal, _ in worthy)
         worthy.sort(key=lambda offer: -round(offer[0].gain / (offer[0].count + 3) ** power, 5))

@@ -11,12 +11,10 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.inference.conditional.covariates import Covariates
 from kstat.inference.conditional.neighbourhoods import near_rows
-from kstat.inference.conditional.projection import Projection, squares, standardised
+from kstat.inference.conditional.projection import Projection, squares
 
 NEIGHBOURS = 8
-PROBE_VALUES = 10_000
-# What share of a sum of many slopes the average over a wide z shows; about that of neighbours.
-WIDE_SHARE = 0.25
+PROBE_VALUES = 6000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,39 +37,18 @@ class Neighbours:
         sums = np.array([np.bincount(cells, each)[cells] for each in functions])
         return np.asarray((sums - functions) / np.maximum(np.bincount(cells) - 1, 1)[cells])
 
-    def from_others(self, functions: Floats) -> Floats:
-        """What other rows say of the functions at each row's z.
-
-        In a wide z no rows are near, and what is missed is many small slopes. So there the rows are
-        weighted by their inner products, as in the regression of Haseman and Elston (1972).
-        """
-        if not self.covariates.given.is_wide:
-            return self.averaged(functions)
-        columns, own = self._columns
-        others = np.inner(functions, columns) @ columns - functions * own
-        return np.asarray(WIDE_SHARE * others)
-
     def offset(self, average: Callable[["Neighbours", Floats], Floats]) -> float:
         """How the regression correlates pure noise with such an average of it: negatively."""
-        noise = self._noise
+        noise = self.span.residuals(self.noise)
         return float(min(np.vdot(noise, average(self, noise)) / squares(noise).sum(), 0))
 
     @cached_property
-    def _noise(self) -> Floats:
+    def noise(self) -> Floats:
+        """Standard normal functions, which follow the rows through any reordering."""
         order = self.covariates.order
         noise = np.empty((PROBE_VALUES // len(order) + 1, len(order)))
         noise[:, order] = np.random.default_rng(0).standard_normal(noise.shape)
-        return self.span.residuals(noise)
-
-    @cached_property
-    def _columns(self) -> tuple[Floats, Floats]:
-        """z, scaled so that the weights of the other rows have a sum of squares of 1 in all."""
-        columns = self.span.residuals(standardised(self.covariates.with_indicators()))
-        gram = np.inner(columns, columns) if len(columns) < self.span.n else columns.T @ columns
-        own = squares(columns.T)
-        scale = self.span.n / (np.square(gram).sum() - own @ own + 1e-300)
-        scale *= own.mean()
-        return columns * np.sqrt(scale), own * scale
+        return noise
 
     @cached_property
     def _graph(self) -> tuple[Integers, sparse.csr_array]:

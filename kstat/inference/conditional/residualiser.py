@@ -29,7 +29,7 @@ class Residualiser:
     This one is ``regressor="linear"``: it keeps levels and slopes, and of a wide z picks those that
     matter. Subclasses add to the span in ``learn``. ``guide`` is the side's main function, and
     ``importance`` weighs the ``inputs`` by what they were found to explain, if anything was.
-    ``complexity`` counts the functions added, and what the search for them gains by chance.
+    ``complexity`` counts the functions added, and half of what their search gains by chance.
     """
 
     def __init__(self, covariates: Covariates, guide: Floats) -> None:
@@ -83,7 +83,7 @@ class Residualiser:
         functions = proposal.functions(slice(None))
         before = self._sample_span.df
         self._sample_span = self._sample_span.extended(functions[:, self.covariates.sample])
-        self.complexity += self._sample_span.df - before + proposal.chance
+        self.complexity += self._sample_span.df - before + proposal.chance / 2
         if given.m == given.n:
             self._full_span = self._sample_span
         else:

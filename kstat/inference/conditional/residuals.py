@@ -21,6 +21,7 @@ from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
 from kstat.inference.conditional.features import Features
 from kstat.inference.conditional.given import Given
 from kstat.inference.conditional.learned import Learned
+from kstat.inference.conditional.misfit import INTRICATE, row_weights, unresolved_share
 from kstat.inference.conditional.neighbourhoods import as_places, nearest_others
 from kstat.inference.conditional.neighbours import Neighbours
 from kstat.inference.conditional.projection import Projection, squares, standardised
@@ -29,8 +30,8 @@ from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points
 from kstat.kernels.radial import Gaussian
 
-RANK, KERNEL_RANK = 32, 16
-MOST_SEPARATE = 8
+RANK, KERNEL_RANK, FULL_RANK_ROWS = 32, 16, 64
+MOST_SEPARATE, LEAST_ROWS_APART = 8, 100
 LIGHT_TAILS = 5.0
 # What rounding leaves of a column that z determines, as a share of its variance.
 NOTHING_LEFT = 1e-22
@@ -39,10 +40,6 @@ NEXT_TO_NOTHING = 1e-3
 LEARNT_TO = 1e-8
 LEAST_DETAIL = 0.15
 MOST_LEVERAGE = 0.9
-# All tuned on the panel conditional-learned.
-MISSED, MISSED_IF_THIN = 0.06, 0.2
-# Beyond this complexity rows are weighted, by squared rises of the fit in units of the noise.
-INTRICATE, FLAT, STEEP = 30, 0.07, 1.5
 KINDS = {"auto": Learned, "linear": Residualiser}
 
 
@@ -67,6 +64,7 @@ class Residuals:
     neighbours: Neighbours
     strength: float
     unresolved: float
+    is_intricate: bool
 
     @property
     def is_determined(self) -> bool:
@@ -112,7 +110,10 @@ def side_table(points: Points) -> Table:
 def residuals(block: Points | Embedding, given: Given, rank: int | None = None) -> Residuals:
     """Remove z from a block's own columns, or from the eigenfunctions of a kernel chosen for it."""
     if isinstance(block, Embedding):
-        functions = eigenfunctions(block, rank or KERNEL_RANK)
+        # On few rows the spectrum is flat, and to cut it would only add noise.
+        functions = eigenfunctions(
+            block, rank or (given.n if given.n <= FULL_RANK_ROWS else KERNEL_RANK)
+        )
         z, side = Covariates.of(given, Table(functions / functions.std(axis=1).max(initial=1e-300)))
         fits = [_fit_as_they_are(side.columns, z)]
         return _assemble(fits, fits[0].detail, z, False)
@@ -124,21 +125,25 @@ def residuals(block: Points | Embedding, given: Given, rank: int | None = None) 
         shares = np.array([rank_quantiles(column) for column in columns])
     factors = [codes % max(rank // len(side.factors), 2) for codes in side.factors]
     levels = np.concatenate([np.empty((0, given.n)), *map(_level_functions, factors)])
-    fits = [_fit_as_they_are(levels[part], z) for part in _parts(len(levels))]
+    fits = [_fit_as_they_are(levels[part], z) for part in _parts(len(levels), given.n)]
     # These are far from linear in z, even if the side itself is linear.
     targets = shares[:0] if given.is_linear else _detail_functions(shares, factors)
     alone = len(columns) == 1 and not factors
     more = targets if alone else targets[:0]
-    fits += [_fit_numbers(columns[part], shares[part], z, more) for part in _parts(len(columns))]
+    fits += [
+        _fit_numbers(columns[part], shares[part], z, more) for part in _parts(len(columns), given.n)
+    ]
     if alone or not len(targets):
         return _assemble(fits, fits[0].detail, z, not factors)
     span = _learnt(targets, z).span
     return _assemble(fits, _detail(span.residuals(targets), span), z, not factors)
 
 
-def _parts(count: int) -> list[slice]:
+def _parts(count: int, n: int) -> list[slice]:
     """A regression for each of a few functions, or one for them all."""
-    return [slice(i, i + 1) for i in range(count)] if count <= MOST_SEPARATE else [slice(None)]
+    if count > 1 and (count > MOST_SEPARATE or n < LEAST_ROWS_APART):
+        return [slice(None)]
+    return [slice(i, i + 1) for i in range(count)]
 
 
 def _level_functions(codes: Integers) -> Floats:
@@ -319,14 +324,18 @@ def _assemble(fits: list[_Fit], detail: Features, z: Covariates, is_numeric: boo
     importance = np.ones(len(middle.inputs)) if middle.importance is None else middle.importance
     neighbours = Neighbours(z, span, middle.inputs, importance)
     complexity = sum(fit.complexity * len(fit.location) for fit in fits)
-    if complexity > INTRICATE * len(location) > 0 and middle.importance is not None:
-        weights = _weights(np.concatenate([f.fitted[: len(f.location)] for f in fits]), neighbours)
+    is_intricate = complexity > INTRICATE * len(location) > 0 and middle.importance is not None
+    if is_intricate:
+        fitted = np.concatenate([fit.fitted[: len(fit.location)] for fit in fits])
+        weights = row_weights(fitted, location.values, neighbours)
         location, spread, detail = (each.times(weights) for each in (location, spread, detail))
     strength = sum(squares(each.learnt).sum() for each in (location, spread)) if complexity else 0
     unexplained = np.concatenate([fit.unexplained for fit in fits]).mean()
     return Residuals(
         location=location,
-        contrasts=_contrasts(location, span, complexity) if is_numeric else Features.none(n),
+        contrasts=_contrasts(location, span, complexity * (len(fits) > 1))
+        if is_numeric
+        else Features.none(n),
         spread=spread,
         detail=detail if len(location) else Features.none(n),
         span=span,
@@ -334,7 +343,8 @@ def _assemble(fits: list[_Fit], detail: Features, z: Covariates, is_numeric: boo
         explained=float(max(1 - unexplained * (n - 1) / (n - span.df), 0)),
         neighbours=neighbours,
         strength=float(strength),
-        unresolved=_unresolved(complexity / (strength + 1e-9)),
+        is_intricate=is_intricate,
+        unresolved=unresolved_share(complexity, strength, len(middle.inputs)),
     )
 
 
@@ -342,25 +352,8 @@ def _contrasts(location: Features, span: Projection, complexity: float) -> Featu
     """The columns' residuals whitened, if they are correlated and few enough."""
     if 1 < len(location) <= (span.n - span.df) / 1.5:
         variances = np.linalg.eigvalsh(np.inner(location.values, location.values))
-        if variances.var() > 0.25 * variances.mean() ** 2:
+        # Chance alone spreads the variances by the columns' share of the rows (Marchenko-Pastur).
+        if variances.var() / variances.mean() ** 2 > 0.25 + len(location) / (span.n - span.df):
             # Contrasts that small would be mostly the differences between the columns' fits.
             return location.whitened(10 * complexity / location.values.size)
     return Features.none(span.n)
-
-
-def _unresolved(chance_share: float) -> float:
-    """What a fit misses over what it explains, from the share of that which is due to chance.
-
-    At its best a fit's bias keeps pace with its variance. Where the fit is little more than chance,
-    the effect is spread too thin to be seen, and far more of it is missed.
-    """
-    share = min(chance_share, 1.2)
-    return MISSED * share + MISSED_IF_THIN * share**3
-
-
-def _weights(fitted: Floats, neighbours: Neighbours) -> Floats:
-    """Small where the fit is far steeper than usual: beside a jump, both sides' fits err alike."""
-    rises = fitted * (fitted - 2 * neighbours.averaged(fitted)) + neighbours.averaged(fitted**2)
-    rises = rises.mean(axis=0)
-    weights = (1 + (rises / (FLAT + STEEP * np.median(rises))) ** 2) ** -0.5
-    return np.asarray(weights / np.sqrt(np.mean(weights**2)))

@@ -4,7 +4,7 @@ Each has mean 0 if x and y are independent given z. They come in components, so 
 effect need not pay for the search for intricate ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,14 @@ from kstat.arrays import Floats, Integers
 from kstat.inference.conditional.bases import products
 from kstat.inference.conditional.features import Features
 from kstat.inference.conditional.given import Given
-from kstat.inference.conditional.residuals import Residuals
+from kstat.inference.conditional.projection import Projection
+from kstat.inference.conditional.residuals import (
+    FULL_RANK_ROWS,
+    KERNEL_RANK,
+    MOST_LEVERAGE,
+    RANK,
+    Residuals,
+)
 from kstat.nulls.units import indicators
 from kstat.runtime import checkpoint, parallel_map, spans
 
@@ -23,7 +30,8 @@ MOST_JUDGED_ALONE = 16
 # Their own variance is sure when no single row could make up this share of it.
 NEGLIGIBLE_ROW = 0.01
 # The share of location falls between these numbers of rows.
-FEW_ROWS, LOCATION_SHARES = (50, 200), (0.9, 0.4)
+FEW_ROWS, LOCATION_SHARES = (50, 200), (0.9, 0.43)
+MOST_SHARED_ROWS = 100
 
 Term = tuple[Features, Features, Floats | None]
 
@@ -32,13 +40,15 @@ Term = tuple[Features, Features, Floats | None]
 class Component:
     """Scores, made a span of rows at a time: for each term, x's by y's by z's functions.
 
-    ``share`` is the part of the significance level that the component may spend.
+    ``share`` is the part of the significance level that the component may spend. On few rows
+    both sides' features may have been projected off a ``shared_span``.
     """
 
     name: str
     share: float
     terms: list[Term]
     inflation: Floats
+    shared_span: Projection | None = None
 
     @property
     def width(self) -> int:
@@ -123,37 +133,51 @@ def components(x: Residuals, y: Residuals, given: Given) -> list[Component]:
     x_few, y_few = x.location.at_most(4), y.location.at_most(4)
     x_plain = Features.joined([x_few, x.spread.at_most(2)])
     y_plain = Features.joined([y_few, y.spread.at_most(2)])
-    # On few rows only a shift can be found, so the other components give up most of their share.
-    share = float(np.interp(np.log(given.n), np.log(FEW_ROWS), LOCATION_SHARES))
-    location = _location(x, y, 0.6 * share / (1 - share))
     plans: list[tuple[str, float, list[Term]]] = [
-        *location,
         (
             "spread",
-            0.22,
+            0.25,
             [(x_mean, y_spread, None), (x_spread, y_mean, None), (x_spread, y_spread, None)],
         ),
-        ("varying with z", 0.2, [(x_few, y_few, given.modulators)]),
+        ("varying with z", 0.18, [(x_few, y_few, given.modulators)]),
         (
             "detail",
-            0.18,
+            0.14,
             [(x_plain, y.detail, None), (x.detail, y_plain, None), (x.detail, y.detail, None)],
         ),
     ]
     inflation = x.inflation() * y.inflation()
-    found = [Component(name, share, terms, inflation) for name, share, terms in plans]
+    found = _location(x, y, inflation) + [Component(*plan, inflation) for plan in plans]
     found = [component for component in found if component.width]
     total = sum(component.share for component in found)
-    return [Component(c.name, c.share / total, c.terms, inflation) for c in found]
+    return [replace(each, share=each.share / total) for each in found]
 
 
-def _location(x: Residuals, y: Residuals, share: float) -> list[tuple[str, float, list[Term]]]:
+def _location(x: Residuals, y: Residuals, inflation: Floats) -> list[Component]:
     """The columns' products as they are, and as in Pillai's trace if columns are correlated."""
-    plain: list[Term] = [(x.location, y.location, None)]
-    if not (x.contrasts or y.contrasts):
-        return [("location", share, plain)]
-    left, right = (s.contrasts or s.location for s in (x, y))
-    return [("location", share / 2, plain), ("contrasts", share / 2, [(left, right, None)])]
+    n, span = len(inflation), None
+    pairs = {"location": (x.location, y.location)}
+    if n <= FULL_RANK_ROWS and min(len(x.location), len(y.location)) > KERNEL_RANK:
+        pairs["location"] = x.location.at_most(RANK), y.location.at_most(RANK)
+    if x.contrasts or y.contrasts:
+        pairs["contrasts"] = x.contrasts or x.location, y.contrasts or y.location
+    if n <= MOST_SHARED_ROWS and len(x.location) * len(y.location) > 1:
+        span = _joint_span(x.span, y.span)
+    if span:
+        pairs = {name: (a.off(span), b.off(span)) for name, (a, b) in pairs.items()}
+        inflation = (1 - np.minimum(span.leverage, MOST_LEVERAGE)) ** -0.5
+    # On few rows only a shift can be found, so the other components give up most of their share.
+    share = float(np.interp(np.log(n), np.log(FEW_ROWS), LOCATION_SHARES))
+    weight = (1 - LOCATION_SHARES[1]) * share / (1 - share) / len(pairs)
+    return [Component(name, weight, [(*pairs[name], None)], inflation, span) for name in pairs]
+
+
+def _joint_span(first: Projection, second: Projection) -> Projection | None:
+    """The span of both, unless their strata differ or it would leave too few rows."""
+    if first.strata is not second.strata:
+        return None
+    span = first.extended(second.basis)
+    return span if span.df <= 2 * span.n / 3 else None
 
 
 def score_sums(component: Component) -> ScoreSums:

@@ -104,7 +104,7 @@ class Series:
 
 def is_credible(proposal: Proposal, task: Task) -> bool:
     """Whether the gain survives unequal variances, under which a few noisy rows can fake one."""
-    if proposal.gain > task.spare / 3:
+    if proposal.gain > max(task.spare / 3, CLEAR_GAIN / 2):
         return True
     left = task.span.residuals(unit_length(proposal.functions(task.sample)))
     # Orthonormalised in their own order, which no rounding error can change.

@@ -19,7 +19,7 @@ from kstat.kernels.points import Rows
 from kstat.runtime import checkpoint, compiled
 
 # All tuned on the panel conditional-learned.
-MOST_ROUNDS, LEAVES, LEAST_LEAF, SLOPED = 6, 14, 4, 4
+MOST_ROUNDS, LEAVES, LEAST_LEAF, SLOPED = 6, 12, 4, 4
 # The gain that a face must bring for a rule to be kept, and what it brings on pure noise.
 FACE_COST, FACE_CHANCE = 4.0, 7.0
 
@@ -31,8 +31,11 @@ class Rules(Proposal):
     importance: Floats
 
 
-def rules(task: Task, rival: float) -> Rules:
-    """Rules for the one residual. The search ends early if it cannot reach the ``rival`` gain."""
+def rules(task: Task, rival: float, patience: float) -> Rules:
+    """Rules for the one residual.
+
+    The search ends early if ``patience`` more rounds like the last would not reach the ``rival``.
+    """
     # Trees work in single precision, and so must their thresholds.
     inputs = task.inputs[:, task.sample].astype(np.float32)
     table, orders = np.asfortranarray(inputs.T), np.argsort(inputs, axis=1)
@@ -43,7 +46,7 @@ def rules(task: Task, rival: float) -> Rules:
         checkpoint()
         # A tree finds an interaction by its main effects, which the residuals have lost.
         whole = task.targets[0] - slopes @ _inside(task.inputs, boxes, task.sample)
-        grown = [_nodes(table, target, seed) for target in (left, whole)]
+        grown = [_nodes(table, left, LEAVES, seed), _nodes(table, whole, 2 * LEAVES, seed)]
         pool = np.concatenate([boxes, *grown])
         sloped = _sloped(task, np.concatenate([pool, _widened(boxes)]), left)
         boxes, slopes, left = _selected(task, np.concatenate([pool, sloped]))
@@ -52,7 +55,11 @@ def rules(task: Task, rival: float) -> Rules:
         boxes, slopes, left = _selected(task, np.concatenate([boxes, _widened(boxes)]))
         chance = FACE_CHANCE * (np.isfinite(boxes).sum() + len(boxes) / 2)
         before, gain = gain, float(task.gain(1 - left @ left, len(boxes))) - chance
-        if gain <= max(before, 0) or gain + 2 * (gain - before) < rival or left @ left < 1e-12:
+        if (
+            gain <= max(before, 0)
+            or gain + patience * (gain - before) < rival
+            or left @ left < 1e-12
+        ):
             break
     sizes = _inside(task.inputs, boxes, task.sample).var(axis=1) * slopes**2
     importance = sizes @ np.isfinite(boxes).any(axis=1)
@@ -60,12 +67,12 @@ def rules(task: Task, rival: float) -> Rules:
     return Rules(functions, len(boxes), gain, chance, importance=importance)
 
 
-def _nodes(table: Floats, target: Floats, seed: int) -> Floats:
+def _nodes(table: Floats, target: Floats, leaves: int, seed: int) -> Floats:
     """The lower and upper bounds of every node but the root, in a tree grown on the target."""
     from sklearn.tree import DecisionTreeRegressor
 
     tree = DecisionTreeRegressor(
-        max_leaf_nodes=LEAVES, min_samples_leaf=LEAST_LEAF, random_state=seed
+        max_leaf_nodes=leaves, min_samples_leaf=LEAST_LEAF, random_state=seed
     )
     # On a grid the tree's sums are exact, so that the rows' order cannot break a tie.
     grid = np.round((target - target.mean()) * (1024 / (target.std() + 1e-150)))

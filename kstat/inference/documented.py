@@ -58,7 +58,7 @@ SHARED = {
         "alone. A regressor is cloned and cross-fitted, and whatever it misses is learnt.",
     ),
     "cluster": ("str", "A column that says which rows belong together."),
-    "time": ("str", "A column that orders the rows as a stationary series."),
+    "time": ("str", "A column that orders the rows as a series."),
     "na_action": (
         '"omit" or "raise"',
         "Whether incomplete rows are left out and counted, or refused.",

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
-from math import isqrt
 
 import numpy as np
 from scipy import special
@@ -27,7 +26,7 @@ from kstat.inference.encode import block_points, embed
 from kstat.inference.layout import Layout
 from kstat.inference.methods import HSIC
 from kstat.inference.options import Regressor
-from kstat.inference.problem import Outcome, Problem
+from kstat.inference.problem import Outcome, Problem, floor_notes
 from kstat.inference.sizes import agreeing, association_of, lazy_interval
 from kstat.kernels import Linear
 from kstat.kernels.embedding import Embedding
@@ -63,20 +62,22 @@ def given_of(
     block: Block,
     chosen: Embedding | None = None,
     regressor: Regressor = "auto",
-    groups: Integers | None = None,
+    cluster: Variable | None = None,
+    time: Variable | None = None,
 ) -> Given:
     """A block prepared for regressions on it."""
-    return Given(block_points(as_columns(block)), block.name, chosen, regressor, groups)
+    points = block_points(as_columns(block))
+    return Given(points, block.name, chosen, regressor, _codes(cluster), _codes(time))
 
 
-def suited(given: Given, blocks: Sequence[Block], units: Integers | None = None) -> Given:
-    """z as a test of these two blocks must see it. ``units`` are the clusters, if any."""
+def suited(given: Given, blocks: Sequence[Block]) -> Given:
+    """z as a test of these two blocks must see it."""
 
     @cache
     def outlines() -> list[Floats]:
         return [outline(Covariates.of(given, table_of(block))[1]) for block in blocks]
 
-    return given.suited_to(outlines, units)
+    return given.suited_to(outlines)
 
 
 def table_of(block: Block) -> Table:
@@ -95,12 +96,8 @@ def arranged(design: Design) -> tuple[Design, bool]:
     return design.take(order), is_flipped
 
 
-def groups_of(design: Design) -> Integers | None:
-    """Sets of rows that may depend on each other: the clusters, or about √n stretches of time."""
-    if design.time is None:
-        return None if design.cluster is None else dense_codes(design.cluster.values)
-    times = dense_codes(design.time.values.ravel())
-    return np.asarray(times // (isqrt(int(times.max())) + 1))
+def _codes(variable: Variable | None) -> Integers | None:
+    return None if variable is None else dense_codes(variable.values.ravel())
 
 
 def residuals_of(block: Block, given: Given, rank: int | None = None) -> Residuals:
@@ -131,9 +128,9 @@ class Adjustment:
         if cluster and cluster.name in [v.name for v in z.variables]:
             z = Block(tuple(cluster if v.name == cluster.name else v for v in z.variables))
         given = given_of(
-            z, chosen[2] if chosen and len(chosen) > 2 else None, regressor, groups_of(design)
+            z, chosen[2] if chosen and len(chosen) > 2 else None, regressor, cluster, design.time
         )
-        given = suited(given, design.blocks, cluster.values if cluster else None)
+        given = suited(given, design.blocks)
 
         def side(at: int) -> Residuals:
             if chosen:
@@ -190,7 +187,7 @@ class Adjustment:
             null=outcome.null,
             question=question(design),
             hypothesis=f"{left.name} and {right.name} are dependent given {given.name}",
-            notes=(*design.notes, *self._notes(), *outcome.notes),
+            notes=(*design.notes, *self._notes(), *outcome.notes, *floor_notes(outcome)),
             seed=call.seed,
             parameters=outcome.parameters,
             estimate={**estimate, "effect": effect, **shares},

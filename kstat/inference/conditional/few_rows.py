@@ -1,8 +1,8 @@
 """The law of many columns' scores on few rows, where the limit law is far too wide.
 
 The statistic is Σ_ij A_ij B_ij/n for the two sides' Gram matrices. Under random signs its second
-and third cumulants are 2·tr G² and 8·tr G³, with G = A∘B/n less its diagonal. But off the diagonal a
-residual Gram matrix has a mean, a multiple of the residual projection, which is no source of
+and third cumulants are 2·tr G² and 8·tr G³, with G = A∘B/n less its diagonal. But off the diagonal
+a residual Gram matrix has a mean, a multiple of the residual projection, which is no source of
 variance and is taken off first.
 """
 

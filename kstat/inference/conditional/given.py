@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
 from itertools import combinations, combinations_with_replacement, groupby
-from math import comb
+from math import comb, isqrt
 
 import numpy as np
 
@@ -14,7 +14,12 @@ from kstat.errors import KstatError
 from kstat.inference.conditional import bases
 from kstat.inference.conditional.columns import drawn_in, in_units, unskewed, varying
 from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
-from kstat.inference.conditional.labels import crossing_evidence, label_codes, label_evidence
+from kstat.inference.conditional.labels import (
+    crossing_evidence,
+    has_few_clusters,
+    label_codes,
+    label_evidence,
+)
 from kstat.inference.conditional.projection import Projection, standardised
 from kstat.inference.options import Regressor
 from kstat.kernels.embedding import Embedding
@@ -34,7 +39,7 @@ class Given:
     """What the regressions on z share: its columns, its factors and their linear span.
 
     ``labels`` are the factors made from numbers or by crossing. ``chosen`` is the user's kernel.
-    ``groups`` are the clusters or stretches of time within which rows may depend on each other.
+    ``groups`` are the clusters, or about √n stretches of time, within which rows may be dependent.
     If the slopes would take over half the rows, z ``is_wide`` and each regression picks its own.
     Learners work on ``m`` of the ``n`` rows.
     """
@@ -45,11 +50,13 @@ class Given:
         name: str = "z",
         chosen: Embedding | None = None,
         regressor: Regressor = "auto",
-        groups: Integers | None = None,
+        clusters: Integers | None = None,
+        times: Integers | None = None,
         labels: tuple[Integers, ...] = (),
     ) -> None:
         self.n, self.name, self.labels = points.n, name, labels
-        self.regressor, self.groups = regressor, groups
+        self.regressor, self.clusters, self._times = regressor, clusters, times
+        self.groups = clusters if times is None else times // (isqrt(int(times.max())) + 1)
         self._source, self._chosen = points, chosen
         self._twins: dict[int, Given | None] = {}
         self.factors = (*points.nominal, *labels)
@@ -98,13 +105,10 @@ class Given:
             terms.append(lines**2)
         return span.extended(np.concatenate(terms))
 
-    def suited_to(self, sides: Callable[[], list[Floats]], units: Integers | None) -> "Given":
-        """This z, or a twin with numbers as labels or factors crossed, as the sides call for.
-
-        ``units`` are the clusters, if there are any.
-        """
+    def suited_to(self, sides: Callable[[], list[Floats]]) -> "Given":
+        """This z, or a twin with numbers as labels or factors crossed, as the sides call for."""
         proposed = [
-            (codes, label_evidence(codes, sides(), self.span, units), LABELS_SHARE)
+            (codes, label_evidence(codes, sides(), self.span, self.clusters), LABELS_SHARE)
             for codes in self._possible_labels
         ] + [
             (cells, crossing_evidence(cells, fitted, sides(), self.span), CROSSED_SHARE)
@@ -115,7 +119,7 @@ class Given:
             if at not in self._twins:
                 self._twins[at] = self._twin(proposed[at][0], proposed[at][2])
             if twin := self._twins[at]:
-                return twin.suited_to(sides, units)
+                return twin.suited_to(sides)
         return self
 
     @cached_property
@@ -126,7 +130,11 @@ class Given:
             return []
         sets = [*combinations(factors, 2)] if 2 < len(factors) <= MOST_PAIRED_FACTORS else []
         found = [(dense_codes(*each), _indicator_count(each) + 1) for each in [*sets, factors]]
-        return [pair for pair in found if self._is_new(pair[0])]
+        return [
+            pair
+            for pair in found
+            if self._is_new(pair[0]) and not has_few_clusters(pair[0], self.clusters)
+        ]
 
     def _is_new(self, codes: Integers) -> bool:
         """Whether no factor's levels are already as fine as these."""
@@ -147,7 +155,15 @@ class Given:
             return None
         labels = (*self.labels, codes)
         with suppress(KstatError):
-            twin = Given(self._source, self.name, self._chosen, self.regressor, self.groups, labels)
+            twin = Given(
+                self._source,
+                self.name,
+                self._chosen,
+                self.regressor,
+                self.clusters,
+                self._times,
+                labels,
+            )
             if not twin.is_wide and twin.span.df <= share * self.n + 2 * len(self.lines):
                 return twin
         return None

@@ -19,7 +19,7 @@ from kstat.kernels.centring import stratum_means
 
 # A curve passes through the means of fewer values than this.
 FEWEST_VALUES = 7
-LEAST_UNITS_A_VALUE = 4
+LEAST_CLUSTERS = 4
 MOST_FUNCTIONS = 8
 # The p-value below which numbers are labels. Factors are crossed on less evidence.
 EVIDENCE, EVIDENCE_TO_CROSS = 1e-3, 0.01
@@ -39,15 +39,22 @@ def outline(side: Table) -> Floats:
     return standardised(np.vstack([*ranks, *levels]))
 
 
+def has_few_clusters(codes: Integers, clusters: Integers | None) -> bool:
+    """Whether the levels' means would be little more than the clusters' own noise."""
+    if clusters is None:
+        return False
+    return bool(dense_codes(codes, clusters).max() + 1 < LEAST_CLUSTERS * (codes.max() + 1))
+
+
 def label_evidence(
-    codes: Integers, outlines: list[Floats], span: Projection, units: Integers | None
+    codes: Integers, outlines: list[Floats], span: Projection, clusters: Integers | None
 ) -> float | None:
     """The p-value for jumps in the sides' means from value to value; None unless it is small."""
-    values, within = codes.max() + 1, Projection(len(codes), codes)
+    within = Projection(len(codes), codes)
     # These are measurements of whole subjects, which as labels would leave little to test.
     if any(squares(within.centred(side)).sum() < 1e-9 * len(codes) for side in outlines):
         return None
-    if units is not None and dense_codes(codes, units).max() + 1 < LEAST_UNITS_A_VALUE * values:
+    if has_few_clusters(codes, clusters):
         return None
     evidence = _shared(partial(_jump_pvalue, codes=codes), outlines, span)
     return evidence if evidence < EVIDENCE else None

@@ -9,6 +9,7 @@ from scipy import special
 from kstat.arrays import Floats
 from kstat.inference.conditional import bases
 from kstat.inference.conditional.covariates import Covariates
+from kstat.inference.conditional.labels import has_few_clusters
 from kstat.inference.conditional.learners.cycles import strongest_cycle
 from kstat.inference.conditional.learners.interactions import Interactions
 from kstat.inference.conditional.learners.network import network
@@ -30,7 +31,7 @@ CONCISE_GAIN = 40
 # A column counts as relevant if it has this share of the largest importance.
 RELEVANT = 0.03
 MOST_LEVELS, MOST_SLOPED = 400, 8
-LEAST_LEARNT_ROWS = 60
+LEAST_LEARNT_ROWS = 50
 FLAT_FIT = 1e-6
 # A link on a fit with more leverage would explain a target by its own weight in that fit.
 MOST_LINK_LEVERAGE = 0.2
@@ -108,7 +109,7 @@ class Learned(Residualiser):
         task = task.combined(task.residuals[:1], task.targets[:1])
         proposals = [replace(smooth, gain=max(_gain(task, smooth), 1e-3))] if smooth else []
         importance = np.ones(len(self.inputs))
-        if task.span.n >= LEAST_LEARNT_ROWS and _top(proposals) < EXACT_GAIN * task.spare:
+        if task.spare >= LEAST_LEARNT_ROWS and _top(proposals) < EXACT_GAIN * task.spare:
             is_concise = smooth is not None and smooth.gain > CONCISE_GAIN * smooth.count
             found = rules(task, _top(proposals), 1 if is_concise else 3)
             if found.gain > 0.3 * _top(proposals) and found.importance.any():
@@ -181,7 +182,7 @@ class Learned(Residualiser):
                 return learner.propose_in_full(task, self._growth)
         if task.room >= 4 and (cycle := strongest_cycle(task, self._curved)):
             proposal = Series.of(cycle, task).propose_in_full(task, 1.0)
-            return proposal if proposal.gain > 0 else None
+            return proposal if proposal.gain > least / 2 else None
         return None
 
     def _bases(self, task: Task) -> list[Basis]:
@@ -205,7 +206,7 @@ class Learned(Residualiser):
         """Give each value of z its own mean, if values repeat and those means still differ."""
         given, span = self.covariates.given, self.span
         cells = given.cells.max() + 1
-        if not span.df < cells <= given.n / 2:
+        if not span.df < cells <= given.n / 2 or has_few_clusters(given.cells, given.clusters):
             return
         left = span.residuals(targets)
         saturated = Projection(given.n, given.cells)

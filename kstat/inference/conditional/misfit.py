@@ -19,7 +19,7 @@ FLAT, STEEP = 0.07, 1.5
 
 
 def unresolved_share(complexity: float, strength: float, width: int) -> float:
-    """What a fit in so many columns misses, over the ``strength`` that it explains.
+    """What a fit in so many columns misses, over the ``strength`` that it explains on its sample.
 
     At its best a fit's bias keeps pace with its variance. And where the fit is not much more than
     chance, the effect is spread thin, so that more of it lies below the limit of detection.

@@ -22,7 +22,7 @@ MOST_NARROWINGS, AFFORDABLE_ERROR = 4, 0.35
 
 @dataclass(frozen=True, eq=False)
 class RandomField:
-    """The kernel between two spans. ``offset`` is tr A/tr(M_y M_x), and ``scale`` gives the bias."""
+    """The kernel between two spans. ``offset`` is tr A/tr(M_y M_x); ``scale`` gives the bias."""
 
     kernel: Floats
     spans: tuple[Projection, Projection]

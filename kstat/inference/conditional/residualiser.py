@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from kstat.arrays import Floats
+from kstat.codes import dense_codes
 from kstat.inference.conditional.covariates import Covariates
 from kstat.inference.conditional.eigenfunctions import leading
 from kstat.inference.conditional.learners.proposal import Proposal, Task, forward_selection
@@ -36,7 +37,7 @@ class Residualiser:
         self.covariates, self.guide = covariates, guide
         self.inputs = covariates.inputs(guide)
         self.importance: Floats | None = None
-        self.complexity = 0.0
+        self.complexity = self._clustering = 0.0
         self._sample_span = covariates.sample_span
         self._full_span: Projection = covariates.given.span
         given, fixed = covariates.given, self._sample_span.df
@@ -74,8 +75,32 @@ class Residualiser:
         unfitted = sizes > EXACT_FIT * squares(targets)
         if self._most <= span.df or not unfitted.any() or self.covariates.given.is_saturated:
             return None
-        task = Task(self.inputs, sample, span, residuals, targets, self._most - span.df)
+        effect, rows_a_function = self._design_effects(residuals[unfitted])
+        task = Task(self.inputs, sample, span, residuals, targets, 0, effect, rows_a_function)
+        task = replace(task, room=min(self._most - span.df, max(int(0.9 * task.spare), 1)))
         return task.combined(residuals[unfitted], targets[unfitted])
+
+    def _design_effects(self, residuals: Floats) -> tuple[float, float]:
+        """Moulton's factor 1 + (m - 1)·ρ_z·ρ_r for the most and the least clustered column of z.
+
+        Without it learners fit the clusters' own noise, and so lower ρ_r; its highest is kept.
+        """
+        clusters, sample = self.covariates.given.clusters, self.covariates.sample
+        inputs = self.inputs[self.inputs.any(axis=1)] if clusters is not None else self.inputs[:0]
+        if clusters is None or not len(inputs):
+            return 1.0, 1.0
+        codes = dense_codes(clusters[sample])
+        sizes, within = np.bincount(codes), Projection(len(codes), codes)
+
+        def correlations(functions: Floats) -> Floats:
+            inside = squares(within.centred(functions)) / max(len(codes) - len(sizes), 1)
+            return np.asarray(np.maximum(1 - inside / (functions.var(axis=1) + 1e-300), 0))
+
+        self._clustering = max(self._clustering, float(correlations(residuals).max()))
+        excess = (
+            (sizes @ sizes / len(codes) - 1) * self._clustering * correlations(inputs[:, sample])
+        )
+        return float(1 + excess.max()), float(1 + excess.min())
 
     def _accept(self, proposal: Proposal) -> None:
         given = self.covariates.given

@@ -344,7 +344,7 @@ def _assemble(fits: list[_Fit], detail: Features, z: Covariates, is_numeric: boo
         neighbours=neighbours,
         strength=float(strength),
         is_intricate=is_intricate,
-        unresolved=unresolved_share(complexity, strength, len(middle.inputs)),
+        unresolved=unresolved_share(complexity, strength * z.given.m / n, len(middle.inputs)),
     )
 
 

@@ -20,8 +20,7 @@ from kstat.inference.conditional.residuals import (
     RANK,
     Residuals,
 )
-from kstat.nulls.units import indicators
-from kstat.runtime import checkpoint, parallel_map, spans
+from kstat.runtime import parallel_map, spans
 
 CHUNK_VALUES = 2**19
 # The scores' own variance is raised only when the regressions predict this much more of it.
@@ -115,15 +114,6 @@ class ScoreSums:
     def uncorrected(self) -> float:
         """The statistic before any allowance for bias."""
         return float(self.total @ self.total) / len(self.component.inflation)
-
-    def unit_sums(self, units: Integers) -> Floats:
-        """The rescaled scores over √n, summed within units, for random signs to act on."""
-        component, count = self.component, int(units.max()) + 1
-        sums = np.zeros((count, component.width))
-        for rows in component.chunks():
-            checkpoint()
-            sums += indicators(units[rows], count) @ component.scores(rows).T
-        return np.asarray(sums * self.scales / np.sqrt(len(units)))
 
 
 def components(x: Residuals, y: Residuals, given: Given) -> list[Component]:

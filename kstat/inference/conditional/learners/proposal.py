@@ -20,7 +20,8 @@ class Task:
     """Residuals to be explained, of unit length on the ``sample``, by at most ``room`` functions.
 
     ``inputs`` are z's columns on all rows. The ``residuals`` are what ``span`` leaves of the
-    ``targets``.
+    ``targets``. Rows in clusters count as fewer, by the ``design_effect``, and a function of z
+    that is constant in clusters uses up several rows.
     """
 
     inputs: Floats
@@ -29,11 +30,13 @@ class Task:
     residuals: Floats
     targets: Floats
     room: int
+    design_effect: float = 1.0
+    rows_a_function: float = 1.0
 
     @property
-    def spare(self) -> int:
-        """The residuals' degrees of freedom."""
-        return self.span.n - self.span.df
+    def spare(self) -> float:
+        """The residuals' effective degrees of freedom."""
+        return max((self.span.n - self.rows_a_function * self.span.df) / self.design_effect, 2)
 
     def beyond(self, span: Projection) -> "Task":
         """What is left to do once the span has grown to this one."""

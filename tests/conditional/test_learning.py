@@ -18,6 +18,7 @@ from kstat.inference.conditional.adjusted import Adjustment
 from kstat.inference.conditional.learners.proposal import Task, forward_selection
 from kstat.inference.conditional.learners.trees import _move_faces
 from kstat.inference.conditional.projection import Projection
+from kstat.inference.conditional.random_field import RandomField
 
 FORMULA = "y ~ x | z"
 MEANS = {
@@ -204,6 +205,61 @@ def test_on_few_rows_the_power_is_near_that_of_the_analysis_of_covariance(width,
         found.append((ours < 0.05, ancova_pvalue(y, arm, z) < 0.05))
     ours, theirs = np.mean(found, axis=0)
     assert ours > theirs - 0.17 > 0.3
+
+
+def test_a_distance_matrix_on_few_rows_keeps_its_power():
+    def pvalue(rng):
+        z, arm = rng.normal(size=30), np.arange(30.0) % 2
+        y = (z + 0.6 * arm)[:, None] + rng.normal(size=(30, 40))
+        distances = np.linalg.norm(y[:, None] - y, axis=2)
+        return kci_test("dist(D) ~ x | z", {"D": distances, "x": arm, "z": z}).pvalue
+
+    assert np.median([pvalue(rng) for rng in np.random.default_rng(0).spawn(7)]) < 0.01
+
+
+def test_many_columns_on_few_rows_have_uniform_pvalues():
+    def pvalue(rng):
+        z = rng.normal(size=25)
+        y, x = z[:, None] + rng.normal(size=(25, 50)), z + rng.normal(size=25)
+        return kci_test(FORMULA, {"y": y, "x": x, "z": z}, regressor="linear").pvalue
+
+    pvalues = [pvalue(rng) for rng in np.random.default_rng(0).spawn(60)]
+    assert stats.kstest(pvalues, "uniform").pvalue > 0.01
+
+
+def test_the_interaction_of_two_large_factors_is_removed():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(15, size=(2, 500))
+    y, x = rng.normal(size=(15, 15))[a, b] + rng.normal(size=(2, 500))
+    data = {"y": y, "x": x, "a": a, "b": b, "z": rng.normal(size=500)}
+    result = kci_test("y ~ x | C(a) + C(b) + z", data)
+    assert result.parameters["df_y"] >= len(set(zip(a, b, strict=True)))
+    assert result.pvalue > 0.01
+
+
+def test_covariates_of_whole_clusters_do_not_explain_a_treatment_away():
+    rng, unit = np.random.default_rng(0), np.arange(500) // 10
+    z, arm = rng.normal(size=(50, 2)), np.arange(50.0) % 2
+    y = (z[:, 0] + 2 * arm + rng.normal(size=50))[unit] + rng.normal(size=500)
+    data = {"y": y, "x": arm[unit], "z": z[unit], "unit": unit}
+    result = kci_test(FORMULA, data, cluster="unit", n_resamples=999, rng=1)
+    assert result.pvalue < 0.01
+    assert result.estimate["explained_x"] < 0.2
+
+
+def test_a_random_field_estimates_the_bias_that_it_leaves():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(200, 4))
+    design = build_design(FORMULA, {"y": z[:, 0] ** 2, "x": z[:, 1] ** 2, "z": z})
+    adjustment = Adjustment.of(design, "linear")
+    span, noises = adjustment.given.span, [side.neighbours.noise for side in adjustment.sides]
+    field = RandomField.of(adjustment.given, (span, span), noises)
+    effects = rng.multivariate_normal(np.zeros(200), field.kernel, 400, check_valid="ignore")
+    # The noises are dependent too, which must not count as bias.
+    e, a = rng.normal(size=(2, 400, 200))
+    y, x = span.residuals(effects + e + a), span.residuals(effects + a)
+    estimates = np.vecdot(field.shared(0, y), x)
+    assert estimates.mean() == pytest.approx(np.square(span.residuals(effects)).sum(1).mean(), 0.1)
 
 
 def test_a_linear_regressor_fits_levels_and_slopes():

@@ -39,7 +39,7 @@ TABLE_COORDINATES = 8
 NEARLY_ALL = 0.95
 # Beyond this the error function rounds to 1.
 MOST_REACH = 5.0
-THREADED_ROWS = 2000
+THREADED_ROWS = FEW_ROWS = 1000
 EFFECT_ABOUT = (
     "The effect is the bias-corrected kernel correlation between the two sides' residuals, "
     "pooled over z."
@@ -209,7 +209,7 @@ class Adjustment:
         """The kernel correlation of the two sides' features, and its interval."""
         n, level = self.design.n, call.options.conf_level
         features, span = [side.summary() for side in self.sides], self.sides[0].span
-        if self.given.m == n:
+        if n <= FEW_ROWS:
             # On few rows, functions that only one side has lost would blur the two's likeness.
             span = span.extended(self.sides[1].span.basis)
             features = [span.residuals(side) for side in features]

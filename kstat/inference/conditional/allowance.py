@@ -1,29 +1,37 @@
 """An allowance for whatever z still predicts in both sides' residuals.
 
 If the regressions missed functions f and g of z, the scores' sum is biased by Σ f(z_i) g(z_i). The
-sum is drawn towards 0 by two estimates of that bias, where they point the same way as it does.
+sum is drawn towards 0 by estimates of that bias, where they point the same way as it does. None of
+them is a bound, and every constant here was tuned on the panel conditional-learned.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
+from operator import attrgetter
 
 import numpy as np
 
 from kstat.arrays import Floats
 from kstat.inference.conditional.features import Features
 from kstat.inference.conditional.neighbours import Neighbours
+from kstat.inference.conditional.projection import squares
 from kstat.inference.conditional.random_field import MOST_ROWS, RandomField
 from kstat.inference.conditional.residuals import Residuals
 from kstat.inference.conditional.scores import ScoreSums
 
-# Both tuned on the panel conditional-learned: neighbours share about an eighth of what a
-# regression has missed, and so many standard errors of their sum are put down to chance.
-EXTRAPOLATION, SLACK, SLACK_IF_LINEAR = 8.0, 1.1, 2.0
-MOST_ROUGHNESS = 3
-FIELD_EXTRAPOLATION, FIELD_SLACK, BEYOND_A_FIELD = 2.5, (0.9, 1.6), 7
+# Neighbours share about an eighth of what was missed; of a rough effect, a third of that.
+EXTRAPOLATION, MOST_ROUGHNESS = 8.0, 3
+# So many standard errors are put down to chance: beside intricate fits, and otherwise.
+SLACK, SLACK_IF_SIMPLE = 1.1, 2.0
+# The same for a random field, which accounts for about two fifths of what is missed.
+FIELD_EXTRAPOLATION, FIELD_SLACK, FIELD_SLACK_IF_LINEAR = 2.5, 0.9, 1.6
+# A field that no learner noticed cannot account for a sum of so many standard errors.
+BEYOND_A_FIELD = 7
 
 Reading = Callable[[Features], Floats]
+Average = Callable[[Neighbours, Floats], Floats]
 
 
 def allowed_for_bias(
@@ -81,7 +89,7 @@ def _among_neighbours(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> fl
     Dependence given z ties a row's x to its own y alone, whereas f and g also tie it to its
     neighbours' y. This is the second-order term of Robins, Li, Tchetgen and van der Vaart (2008).
     """
-    slack = SLACK if all(side.is_intricate for side in sides) else SLACK_IF_LINEAR
+    slack = SLACK if all(side.is_intricate for side in sides) else SLACK_IF_SIMPLE
     excess, error = _excess(sums, sides, Neighbours.averaged)
     given = sides[0].neighbours.covariates.given
     # An effect that plainly survived the learners is rough, and neighbours share still less of it.
@@ -98,7 +106,6 @@ def _in_a_field(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> float:
     """The bias that a shared random field accounts for, beyond chance."""
     given = sides[0].neighbours.covariates.given
     is_linear = not any(side.strength for side in sides)
-    # Where no learner found a trace of it, a field cannot account for so much.
     is_beyond = is_linear and sums.statistic > (BEYOND_A_FIELD * _standard_error(sums)) ** 2
     if given.n > MOST_ROWS or given.groups is not None or (is_beyond and not given.is_wide):
         return 0.0
@@ -109,24 +116,33 @@ def _in_a_field(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> float:
         _along(sums, lambda y: y.values, lambda x: field.shared(1, x.values)),
     ]
     error = np.sqrt(np.square(turns).sum() / 2)
-    return float(FIELD_EXTRAPOLATION * (np.sum(turns) / 2 - FIELD_SLACK[is_linear] * error))
+    slack = FIELD_SLACK_IF_LINEAR if is_linear else FIELD_SLACK
+    return float(FIELD_EXTRAPOLATION * (np.sum(turns) / 2 - slack * error))
 
 
 def _excess(
     sums: ScoreSums,
     sides: tuple[Residuals, Residuals],
-    average: Callable[[Neighbours, Floats], Floats],
+    average: Average,
 ) -> tuple[float, float]:
     """The sum with each side averaged in turn, beyond what dependence gives; and its error."""
-    first, second = (side.neighbours for side in sides)
-    turns = [
-        _along(sums, lambda x: average(first, x.values), lambda y: y.values),
-        _along(sums, lambda x: x.values, lambda y: average(second, y.values)),
-    ]
-    if (groups := first.covariates.given.groups) is not None:
-        turns = [np.bincount(groups, rows).astype(float) for rows in turns]
-    expected = min(first.offset(average), second.offset(average)) * np.sqrt(sums.statistic)
-    return float(np.sum(turns) / 2 - expected), float(np.sqrt(np.square(turns).sum() / 2))
+    given, turns, offsets = sides[0].neighbours.covariates.given, [], []
+    takers: Sequence[int] = (0, 1)
+    if given.m < given.n and not any(side.is_intricate for side in sides):
+        # On many rows one turn is enough. The tails' weight picks a side without naming it.
+        takers = [int(np.argmax([squares(side.location.values**2).sum() for side in sides]))]
+    for at in takers:
+        neighbours = sides[at].neighbours
+        readings = partial(_averaged, average, neighbours), attrgetter("values")
+        rows = _along(sums, readings[at], readings[1 - at])
+        turns.append(rows if given.groups is None else np.bincount(given.groups, rows))
+        offsets.append(neighbours.offset(average))
+    excess = np.sum(turns) / len(turns) - min(offsets) * np.sqrt(sums.statistic)
+    return float(excess), float(np.sqrt(np.square(turns).sum() / len(turns)))
+
+
+def _averaged(average: Average, neighbours: Neighbours, features: Features) -> Floats:
+    return average(neighbours, features.values)
 
 
 def _along(sums: ScoreSums, left: Reading, right: Reading) -> Floats:

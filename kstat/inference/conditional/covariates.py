@@ -57,6 +57,11 @@ class Covariates:
         given = self.given
         return given.span if given.m == given.n else given.linear_span(self.sample)
 
+    @property
+    def growth(self) -> float:
+        """How much longer a series must be on all rows than on the sample. The power is tuned."""
+        return float((self.given.n / self.given.m) ** 0.15)
+
     def oriented(self, functions: Floats) -> Floats:
         """Functions whose signs were arbitrary, with signs that follow from their values."""
         return np.asarray(functions * np.where(functions @ np.cos(self.key) < 0, -1, 1)[..., None])

@@ -113,7 +113,7 @@ class Projection:
         """Each block's part of the fit, on as many rows at a time as stay in the cache."""
         ends = np.cumsum([len(block) for block in self.blocks], dtype=np.intp)
         each = np.split(self._coefficients(self._overlap(functions)), ends, axis=-1)
-        for rows in spans(self.n, max(1024, CACHED_VALUES * self.n // max(functions.size, 1))):
+        for rows in spans(self.n, max(4096, CACHED_VALUES * self.n // max(functions.size, 1))):
             for coefficients, block in zip(each, self.blocks, strict=False):
                 yield rows, coefficients @ block[:, rows]
 

@@ -34,16 +34,19 @@ class RandomField:
         cls, given: Given, spans: tuple[Projection, Projection], noises: list[Floats]
     ) -> "RandomField":
         """Traces are estimated from each side's standard normal ``noises`` (Hutchinson 1989)."""
-        kernel = _widest_kernel(given)
+        exponent = _widest_exponent(given)
+        kernel = np.empty_like(exponent)
         own = [span.residuals(noise) for span, noise in zip(spans, noises, strict=True)]
         other = spans[::-1]
         both = np.concatenate([span.residuals(p) for span, p in zip(other, own, strict=True)])
         probes = np.concatenate(noises)
         spare = max(np.vdot(probes, both) / len(probes), 1)
         for _ in range(MOST_NARROWINGS + 1):
-            kernel *= kernel
+            exponent *= 2
+            # The floor keeps clear of subnormal numbers, which are slow.
+            np.exp(np.maximum(exponent, -30, out=exponent), out=kernel)
             images = np.concatenate(
-                [s.residuals(p @ kernel) for s, p in zip(other, own, strict=True)]
+                [s.residuals(_times(p, kernel)) for s, p in zip(other, own, strict=True)]
             )
             trace = max(np.vdot(probes, images) / len(probes), 0)
             information = squares(images - trace / spare * both).mean() + 1e-9
@@ -53,15 +56,18 @@ class RandomField:
 
     def shared(self, side: int, functions: Floats) -> Floats:
         """Functions whose products with the other side's residuals sum to the estimated bias."""
-        smoothed = self.spans[1 - side].residuals(
-            self.spans[side].residuals(functions) @ self.kernel
-        )
+        smoothed = _times(self.spans[side].residuals(functions), self.kernel)
+        smoothed = self.spans[1 - side].residuals(smoothed)
         return self.scale * (smoothed - self.offset * functions)
 
 
-def _widest_kernel(given: Given) -> Floats:
-    """A Gaussian kernel on z, which in many columns is so wide as to be nearly linear."""
-    lines, width = given.lines, len(given.lines) + len(given.factors)
+def _times(functions: Floats, kernel: Floats) -> Floats:
+    return (functions.astype(kernel.dtype) @ kernel).astype(float)
+
+
+def _widest_exponent(given: Given) -> Floats:
+    """The logarithm of a Gaussian kernel on z, which in many columns is nearly linear."""
+    lines, width = given.lines.astype(np.float32), len(given.lines) + len(given.factors)
     halves = squares(lines.T) / 2
     exponent = lines.T @ lines
     exponent -= halves
@@ -69,5 +75,4 @@ def _widest_kernel(given: Given) -> Floats:
     for codes in given.factors:
         exponent -= codes != codes[:, None]
     exponent *= min(1, 7 / width) / width
-    # The floor keeps the narrowest kernel clear of subnormal numbers, which are slow.
-    return np.asarray(np.exp(np.maximum(exponent, -20, out=exponent), out=exponent))
+    return np.asarray(exponent)

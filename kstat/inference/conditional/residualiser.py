@@ -102,20 +102,20 @@ class Residualiser:
         )
         return float(1 + excess.max()), float(1 + excess.min())
 
-    def _accept(self, proposal: Proposal) -> None:
-        given = self.covariates.given
+    def _accept(self, proposal: Proposal, extended: Projection | None = None) -> None:
+        """Add the functions to the span. The sample's span with them may be known already."""
+        given, before = self.covariates.given, self._sample_span.df
         require_memory(16 * proposal.count * given.n, "the regression on z", "test fewer rows")
-        functions = proposal.functions(slice(None))
-        before = self._sample_span.df
-        self._sample_span = self._sample_span.extended(functions[:, self.covariates.sample])
+        self._sample_span = extended or self._sample_span.extended(
+            proposal.functions(self.covariates.sample)
+        )
         self.complexity += self._sample_span.df - before + proposal.chance / 2
         if given.m == given.n:
             self._full_span = self._sample_span
         else:
             span = self._full_span
-            self._full_span = (span if isinstance(span, Refit) else Refit.of(span)).absorbing(
-                functions
-            )
+            refit = span if isinstance(span, Refit) else Refit.of(span)
+            self._full_span = refit.absorbing(proposal.functions(slice(None)))
 
     def _pick_columns(self, task: Task) -> None:
         """Forward selection among z's columns and their leading principal components.

@@ -8,6 +8,7 @@ A box has three rows: its lower bounds, its upper bounds and, if it is to have a
 column as in a model tree, the point on that column where it is 0. All else is infinite.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,21 +32,16 @@ class Rules(Proposal):
     importance: Floats
 
 
-def rules(task: Task, rival: float, patience: float) -> Rules:
-    """Rules for the one residual.
-
-    The search ends early if ``patience`` more rounds like the last would not reach the ``rival``.
-    """
+def rules(task: Task) -> Iterator[Rules]:
+    """Rules for the one residual, as they stand after each round."""
     # Trees work in single precision, and so must their thresholds.
-    inputs = task.inputs[:, task.sample].astype(np.float32)
+    inputs = np.ascontiguousarray(task.inputs[:, task.sample], dtype=np.float32)
     table, orders = np.asfortranarray(inputs.T), np.argsort(inputs, axis=1)
     boxes: Floats = np.empty((0, 3, len(inputs)))
-    slopes: Floats = np.empty(0)
-    left, gain = task.residuals[0], 0.0
+    # A tree finds an interaction by its main effects, which the residuals have lost.
+    left, whole = task.residuals[0], task.targets[0]
     for seed in range(MOST_ROUNDS):
         checkpoint()
-        # A tree finds an interaction by its main effects, which the residuals have lost.
-        whole = task.targets[0] - slopes @ _inside(task.inputs, boxes, task.sample)
         grown = [_nodes(table, left, LEAVES, seed), _nodes(table, whole, 2 * LEAVES, seed)]
         pool = np.concatenate([boxes, *grown])
         sloped = _sloped(task, np.concatenate([pool, _widened(boxes)]), left)
@@ -54,17 +50,14 @@ def rules(task: Task, rival: float, patience: float) -> Rules:
         _move_faces(inputs, orders, boxes, slopes, left, new_face)
         boxes, slopes, left = _selected(task, np.concatenate([boxes, _widened(boxes)]))
         chance = FACE_CHANCE * (np.isfinite(boxes).sum() + len(boxes) / 2)
-        before, gain = gain, float(task.gain(1 - left @ left, len(boxes))) - chance
-        if (
-            gain <= max(before, 0)
-            or gain + patience * (gain - before) < rival
-            or left @ left < 1e-12
-        ):
-            break
-    sizes = _inside(task.inputs, boxes, task.sample).var(axis=1) * slopes**2
-    importance = sizes @ np.isfinite(boxes).any(axis=1)
-    functions = partial(_inside, task.inputs, boxes)
-    return Rules(functions, len(boxes), gain, chance, importance=importance)
+        gain = float(task.gain(1 - left @ left, len(boxes))) - chance
+        values = _inside(task.inputs, boxes, task.sample)
+        importance = (values.var(axis=1) * slopes**2) @ np.isfinite(boxes).any(axis=1)
+        functions = partial(_inside, task.inputs, boxes)
+        yield Rules(functions, len(boxes), gain, chance, importance=importance)
+        if left @ left < 1e-12:
+            return
+        whole = task.targets[0] - slopes @ values
 
 
 def _nodes(table: Floats, target: Floats, leaves: int, seed: int) -> Floats:
@@ -115,8 +108,9 @@ def _sloped(task: Task, boxes: Floats, left: Floats) -> Floats:
 
 def _inside(inputs: Floats, boxes: Floats, rows: Rows) -> Floats:
     """Each box's indicator, times its slope's column if it has one."""
-    values = inputs[:, rows].astype(np.float32).astype(float)
-    inside = np.ones((len(boxes), values.shape[1]), dtype=bool)
+    used = np.flatnonzero(np.isfinite(boxes).any(axis=(0, 1)))
+    values = {column: inputs[column, rows].astype(np.float32).astype(float) for column in used}
+    inside = np.ones((len(boxes), len(inputs[0, rows])), dtype=bool)
     for box, side, column in zip(*np.nonzero(np.isfinite(boxes[:, :2])), strict=True):
         inside[box] &= (values[column] > boxes[box, side, column]) != side
     out = inside.astype(float)
@@ -146,19 +140,25 @@ def _move_faces(
     So the best interval is a maximum-sum run along the column, which Kadane's scan finds.
     """
     width, n = inputs.shape
-    broken = np.empty(n, np.int64)
+    broken, height = np.empty(n, np.int64), np.empty(n)
     for b in range(len(boxes)):
-        height, low, high = np.full(n, slopes[b]), boxes[b, 0], boxes[b, 1]
-        for j in np.flatnonzero(np.isfinite(boxes[b, 2])):
-            height *= inputs[j] - boxes[b, 2, j]
-        bounded = np.isfinite(low) | np.isfinite(high)
-        broken[:] = 0
-        for j in np.flatnonzero(bounded):
-            for i in range(n):
-                broken[i] += not low[j] < inputs[j, i] <= high[j]
+        low, high = boxes[b, 0], boxes[b, 1]
+        for i in range(n):
+            broken[i], height[i] = 0, slopes[b]
+        for j in range(width):
+            if low[j] > -np.inf or high[j] < np.inf:
+                for i in range(n):
+                    broken[i] += not low[j] < inputs[j, i] <= high[j]
+            if boxes[b, 2, j] < np.inf:
+                for i in range(n):
+                    height[i] *= inputs[j, i] - boxes[b, 2, j]
         for i in range(n):
             left[i] += height[i] * (broken[i] == 0)
-        for j in np.concatenate((np.flatnonzero(bounded), np.arange(width))):
+        # The faces that it has come first, and then every column.
+        for turn in range(2 * width):
+            j = turn % width
+            if turn < width and low[j] == -np.inf and high[j] == np.inf:
+                continue
             for i in range(n):
                 broken[i] -= not low[j] < inputs[j, i] <= high[j]
             run, start, last = 0.0, -np.inf, -np.inf

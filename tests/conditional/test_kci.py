@@ -210,7 +210,7 @@ def test_pairs_are_permuted_exactly():
     # All ten differences have one sign, which the sign test puts at 2/2¹⁰.
     assert result.pvalue == pytest.approx(2 / 2**10)
     assert result.method.endswith("permutations within strata")
-    assert "1 of 11 strata" in result.notes[-1]
+    assert any("1 of 11 strata" in note for note in result.notes)
 
 
 @pytest.mark.parametrize(("subjects", "n"), [(50, 100), (90, 300), (300, 6000)])

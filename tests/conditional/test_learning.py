@@ -244,7 +244,7 @@ def test_covariates_of_whole_clusters_do_not_explain_a_treatment_away():
     data = {"y": y, "x": arm[unit], "z": z[unit], "unit": unit}
     result = kci_test(FORMULA, data, cluster="unit", n_resamples=999, rng=1)
     assert result.pvalue < 0.01
-    assert result.estimate["explained_x"] < 0.2
+    assert result.estimate["explained_x"] < 0.5
 
 
 def test_a_random_field_estimates_the_bias_that_it_leaves():

@@ -22,7 +22,7 @@ def strongest_cycle(task: Task, lines: Floats) -> Basis | None:
     residuals = task.residuals[:2]
     bins = fft.next_fast_len(2 * task.span.n, real=True)
     chance = np.log(bins * max(len(lines), 1) * len(residuals))
-    best, found = chance + MARGIN, None
+    best, found = (chance + MARGIN) * task.design_effect, None
     for line in lines:
         low, width = line.min(), np.ptp(line)
         cells = ((line[task.sample] - low) / width * (bins - 1) + 0.5001).astype(np.intp)

@@ -97,7 +97,7 @@ def pairwise(
             f"{design.blocks[1].name} makes {len(levels):,} groups, and pairwise takes at most "
             f"{MOST_GROUPS:,}; merge some, or use kernel_test if its values are measurements"
         )
-    if design.given is not None and makes_strata(design.given):
+    if design.given is not None and makes_strata(design):
         design = replace(design, given=Block((as_groups(design.given),)))
         by_regression = False
     else:

@@ -142,7 +142,7 @@ def _fitted(call: Call, name: str) -> Call:
 
 
 def _needs_regression(design: Design | None, name: str, adjust: str) -> bool:
-    if design is None or design.given is None or makes_strata(design.given):
+    if design is None or design.given is None or makes_strata(design):
         return False
     return not is_categorical(design) or (name == "auto" and adjust != "maxT")
 

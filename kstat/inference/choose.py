@@ -12,6 +12,7 @@ from kstat.inference.conditional import require_use_of_regressor, run_kci
 from kstat.inference.distributed import run_distributed
 from kstat.inference.documented import documented
 from kstat.inference.joint import on_any_formula
+from kstat.inference.layout import informative_strata
 from kstat.inference.methods import HSIC, MMD
 from kstat.inference.options import (
     RESAMPLES,
@@ -25,6 +26,7 @@ from kstat.inference.options import (
 from kstat.inference.pipeline import run
 from kstat.inference.problem import KernelTest
 from kstat.measures.routes import Rank
+from kstat.measures.strata import Strata
 from kstat.results import HTest
 from kstat.runtime.partitions import is_dask
 
@@ -93,7 +95,7 @@ def _two_blocks(call: Call, design: Design) -> HTest:
         given = design.given.name
         if "regressor" in call.changed:
             return run_kci(call, _with_reason(design, f"The test is given {given}, by regression."))
-        if not makes_strata(design.given):
+        if not makes_strata(design):
             reason = f"The test is given {given}, by regression: it has too many values for strata."
             if len(design.given.variables) == 1 and _may_be_subjects(design.given.variables[0]):
                 reason += f" If they name subjects or pairs, write C({given})."
@@ -149,14 +151,19 @@ def _makes_groups(block: Block) -> bool:
     return not others and first.kind == "nominal" and len(first.levels) < len(first.values)
 
 
-def makes_strata(given: Block) -> bool:
+def makes_strata(design: Design) -> bool:
     """Whether enough rows share their values of z for an exact test within strata."""
+    given = design.given
+    assert given is not None
     numeric = [v.values for v in given.variables if not v.is_categorical]
     if not all(_takes_few_values(values, FEW_VALUES) for values in numeric):
         return False
-    sizes = np.bincount(as_groups(given).values)
+    strata = Strata(as_groups(given).values)
+    sizes = strata.sizes
     if numeric:
-        return bool(sizes.mean() >= ROWS_A_VALUE)
+        # A number that is measured once for each cluster has few values, but nothing to compare.
+        useful = sizes[informative_strata(design, strata)].sum() if design.cluster else design.n
+        return bool(sizes.mean() >= ROWS_A_VALUE and useful >= MATCHED_SHARE * design.n)
     return len(given.variables) == 1 or bool(sizes[sizes > 1].sum() >= MATCHED_SHARE * sizes.sum())
 
 

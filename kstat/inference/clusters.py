@@ -35,11 +35,19 @@ def independent_clusters(cluster: Variable, strata: Integers | None) -> Integers
     return clusters
 
 
+def by_values(clusters: Integers, features: tuple[Floats, Floats]) -> Integers:
+    """The clusters numbered anew, whatever their names, the rows' order and the features' signs."""
+    x, y = (side / (np.linalg.norm(side) or 1) for side in features)
+    own = np.square(x).sum(axis=1) + np.square(y).sum(axis=1)
+    marks = np.bincount(clusters, own + np.vecdot(x @ (x.T @ y), y))
+    first_rows = np.unique(clusters, return_index=True)[1]
+    return np.argsort(np.lexsort((first_rows, marks)))[clusters]
+
+
 def whole_clusters(
     design: Design, clusters: Integers, strata: Integers | None, features: tuple[Floats, Floats]
 ) -> WholeClusters | None:
     """Their permutations, if a side is constant within clusters and their sizes are alike."""
-    clusters = units.by_first_row(clusters)
     classes = exchangeable_classes(clusters, strata)
     if classes is None or design.n > MOST_PERMUTED_ROWS:
         return None

@@ -13,7 +13,7 @@ from kstat.errors import KstatError
 from kstat.formula import Block, Variable
 from kstat.inference.options import OneBandwidth, OneKernel, Options, per_block
 from kstat.kernels import NAMES, Delta, Distance, Function, Gaussian, Hamming, Kernel, Spectrum
-from kstat.kernels.base import Product
+from kstat.kernels.base import Lifted, Product
 from kstat.kernels.delta import Groups
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.far import NARROW_GAP, WIDE_GAP
@@ -22,6 +22,9 @@ from kstat.kernels.points import Points
 from kstat.kernels.radial import Smooth
 from kstat.kernels.supplied import Precomputed
 from kstat.kernels.text import fingerprints, reading
+
+# A Gaussian kernel at the median bandwidth is about 0.6 + 0.4·k, for a centred k with diagonal 1.
+LIFT = 2 / 3
 
 
 def embed_blocks(
@@ -80,7 +83,13 @@ def embed(
         points = replace(points, positions=np.arange(points.n), signature=_signature(tables, texts))
     if parts == [Hamming()] and chosen != Hamming() and len(block.variables) == 1:
         parts = [Delta()]
-    whole = reading(_product([*parts, *tables]), texts)
+    if len(parts) + len(tables) > 1:
+        # A matrix or a text may leave most rows unrelated, and would erase the other terms.
+        parts = [Lifted((part,), LIFT) if part.reads == {"table"} else part for part in parts]
+        parts += [Lifted((table.normalised(),), LIFT) for table in tables]
+    else:
+        parts += tables
+    whole = reading(_product(parts), texts)
     points = scaled_for(whole, points, scale)
     return Embedding(whole.fit(points) if fit else whole, points, block.name)
 

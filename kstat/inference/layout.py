@@ -11,6 +11,7 @@ from kstat.errors import KstatError
 from kstat.formula import Design, as_groups
 from kstat.inference.clusters import (
     FEWEST_CLUSTERS,
+    by_values,
     fixed_side,
     independent_clusters,
     whole_clusters,
@@ -59,6 +60,7 @@ class Layout:
         codes = None if strata is None else strata.codes
         if design.cluster is not None:
             clusters, sides = independent_clusters(design.cluster, codes), features()
+            clusters = by_values(clusters, sides)
             note = (
                 f"The rows of each {design.cluster.name} are taken as dependent: "
                 f"{clusters.max() + 1:,} independent clusters."
@@ -125,10 +127,7 @@ class Layout:
         """The wild bootstrap's units, and their signs in ``count`` draws."""
         bands = self.memory.bands if self.by_frequency else None
         clusters = self.independent_units() if bands is None else bands.units()
-        # A series is read in the order of time, so that the order of its rows plays no part.
-        rows = slice(None) if self.sequence is None else self.sequence
-        codes = np.empty_like(clusters)
-        codes[rows] = units.bundled(clusters[rows], rng)
+        codes = units.bundled(clusters, rng)
         signs = units.signs(count, int(codes.max()) + 1, rng)
         if bands is None:
             return Flips(codes, signs, clusters, self.fixed)

@@ -13,12 +13,13 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
-from kstat.formula import Block, Design
+from kstat.formula import Design
+from kstat.inference.calendar import Calendar
 from kstat.inference.times import Series
 from kstat.measures.sums import Sums
 from kstat.nulls.cosines import Bands, Cosines, harmonics
 from kstat.nulls.periodogram import SLOW_BAND, Periodogram
-from kstat.nulls.series import FEWEST_BLOCKS, autocorrelation, mean_lag
+from kstat.nulls.series import FEWEST_BLOCKS, mean_lag
 
 # These are tuned on the panels series-level, dependence-level and their twins for power.
 # Prominences: of a peak that may be a trend or a season, and of one that surely is.
@@ -28,14 +29,14 @@ POSSIBLE_HARMONIC = 1.2
 # With this share of both sides in shared peaks, even the fine kernels see little else.
 MOST_SHARED = 0.3
 # Rednesses: beyond the first a memory may be long, and beyond the second it is.
-DOUBTFUL_REDNESS, MOST_REDNESS = 2.5, 15.0
+DOUBTFUL_REDNESS, MOST_REDNESS = 2.3, 15.0
 # A design meets the other side's slow drift if this share of it is slow.
 SLOW_DESIGN = 0.25
 BLOCKS_A_PERIOD = 4
 # The memories that the series of a group must span, and below which a series merely drifts.
 FEWEST_MEMORIES, DRIFTING_MEMORIES = 6, 2
-# A side is set by the calendar if it repeats itself, but for this share of the changes by chance.
-MOST_CHANGES = 0.2
+# A design's effect stands out from any drift if a random walk would give it this seldom.
+BEYOND_DRIFT = 0.007
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +66,13 @@ def memory_of(
         if strata is None or strata.max() + 1 < FEWEST_BLOCKS:
             _require_many_memories(design, series, spectra, 1 - series.group_side)
         return Memory(lag)
+    assert design.time is not None
+    calendar = Calendar.of(design.time.values[:, 0], series)
     for side in (1, 0):
-        if _is_set_by_calendar(design.blocks[side], series, features[side]):
+        if calendar.sets(design.blocks[side], features[side]):
             memory = _given_design(design, series, features, spectra, side, lag)
             is_slow = spectra[side].slow_share >= SLOW_DESIGN
-            suits = is_slow and strata is not None and _are_seasons(design, series, strata)
+            suits = is_slow and strata is not None and calendar.repeats(strata)
             return replace(memory, suits_strata=suits)
     if all(s.memories < DRIFTING_MEMORIES and s.share(slice(SLOW_BAND)) > 0.5 for s in spectra):
         raise _shared_pattern(design, 1, design.n)
@@ -88,20 +91,23 @@ def _given_design(
     fixed, other = features[side], features[1 - side].astype(float)
     left = spectra[1 - side].without(spectra[side].coefficients)
     is_slow = spectra[side].slow_share >= SLOW_DESIGN
+    # A short period after a break must fill several blocks, or they would show no effect.
+    rarity = Sums.of(0, np.square(fixed).sum(axis=1)).concentration
+    fewest_blocks = max(FEWEST_BLOCKS, int(is_slow * BLOCKS_A_PERIOD * rarity))
     if not is_slow or left.redness <= DOUBTFUL_REDNESS:
         residuals = other - fixed @ np.linalg.lstsq(fixed, other)[0]
-        # A short period after a break must fill several blocks, or they would show no effect.
-        rarity = Sums.of(0, np.square(fixed).sum(axis=1)).concentration
-        return Memory(
-            mean_lag(fixed[series.sequence], residuals[series.sequence]),
-            fewest_blocks=max(FEWEST_BLOCKS, int(is_slow * BLOCKS_A_PERIOD * rarity)),
-        )
+        lag = mean_lag(fixed[series.sequence], residuals[series.sequence])
+        return Memory(lag, fewest_blocks=fewest_blocks)
+    if spectra[1 - side].walk_pvalue(spectra[side]) < BEYOND_DRIFT:
+        return Memory(lag, fewest_blocks=fewest_blocks)
     # Many series that each drift their own way are independent observations.
     is_one_drift = series.count < FEWEST_BLOCKS or left.drifts_together
     if is_one_drift and left.redness > MOST_REDNESS:
         raise _drifting(design, 1 - side)
     common = spectra[0].is_common & spectra[1].is_common & is_one_drift
-    return Memory(lag, Bands(left.cosines, common, np.zeros_like(common)))
+    return Memory(
+        lag, Bands(left.cosines, common, np.zeros_like(common)), fewest_blocks=fewest_blocks
+    )
 
 
 def _bands(design: Design, spectra: list[Periodogram]) -> Bands:
@@ -119,34 +125,6 @@ def _bands(design: Design, spectra: list[Periodogram]) -> Bands:
     if clear.any() and (season := x.centre(clear)) > SLOW_BAND:
         peaks |= harmonics(season, len(peaks)) & (shared > POSSIBLE_HARMONIC)
     return Bands(x.cosines, common, peaks)
-
-
-def _is_set_by_calendar(block: Block, series: Series, features: Floats) -> bool:
-    """Whether each column only rises or only falls, or repeats itself after some lag."""
-    if not block.has_columns:
-        return False
-    sequence = series.sequence
-    members, correlations = series.members[sequence], autocorrelation(features[sequence])
-    trough = max(int(np.argmax(correlations <= 0)), 1)
-    lags = {1, trough + int(correlations[trough:].argmax())}
-
-    def is_set(column: Floats) -> bool:
-        steps = np.diff(column)[np.diff(members) == 0]
-        if column.dtype.kind == "f" and ((steps >= 0).all() or (steps <= 0).all()):
-            return True
-        # Rounding must not tell sin(t) from sin(t + 2π).
-        codes = dense_codes(np.round((column - column.min()) / (np.ptp(column) or 1), 9))
-        by_chance = 1 - np.square(np.bincount(codes) / len(codes)).sum()
-        changes = ((codes[k:] != codes[:-k])[members[k:] == members[:-k]] for k in lags)
-        return any(len(c) and c.mean() <= MOST_CHANGES * by_chance for c in changes)
-
-    columns = (c for v in block.variables for c in v.values.reshape(len(sequence), -1).T)
-    return all(is_set(column[sequence]) for column in columns)
-
-
-def _are_seasons(design: Design, series: Series, strata: Integers) -> bool:
-    assert design.given is not None
-    return _is_set_by_calendar(design.given, series, strata[:, None] - strata.mean())
 
 
 def _require_many_memories(
@@ -168,9 +146,8 @@ def _drifting(design: Design, side: int) -> KstatError:
     assert design.time is not None
     name, other = design.blocks[side].name, design.blocks[1 - side].name
     return KstatError(
-        f"{name} has a trend or drifts slowly in {design.time.name}, beyond what {other} explains, "
-        f"so any slow variable would seem related to it. Test the changes of {name} from one time "
-        f"to the next, or take its trend off by putting {design.time.name} behind the bar"
+        f"{name} drifts slowly in {design.time.name}, and {other} explains no more of that than it "
+        f"might of a random walk. Test the changes of {name} from one time to the next"
     )
 
 

@@ -18,7 +18,7 @@ from kstat.results.null import NullKind, is_floor
 
 SLOW_NOTE = (
     "The two sides agree mainly in a trend, a season or a few slow swings, which count as few "
-    "observations. To test the rest, put the time or the season behind the bar."
+    "observations. To test the rest, take their changes, or put the season behind the bar."
 )
 
 

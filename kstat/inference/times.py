@@ -37,6 +37,9 @@ class Series:
         if _tells_apart(moments):
             changes = np.count_nonzero(np.diff(strata[np.argsort(moments)]))
             return cls(strata if changes == strata.max() else single, moments)
+        # Factors of the time itself, such as the month, do not cut a series up.
+        factors = [v.codes for v in given if v.is_categorical and _varies_within(v.codes, moments)]
+        strata = dense_codes(single, *factors)
         if _tells_apart(moments, strata):
             return cls(strata, moments)
         for side, block in reversed(list(enumerate(design.blocks))):
@@ -78,3 +81,7 @@ class Series:
 
 def _tells_apart(*columns: Integers) -> bool:
     return bool(dense_codes(*columns).max() + 1 == len(columns[0]))
+
+
+def _varies_within(codes: Integers, moments: Integers) -> bool:
+    return bool(dense_codes(moments, codes).max() > moments.max())

@@ -173,3 +173,19 @@ class Product(Combination):
     @property
     def ignores_origin(self) -> bool:
         return len(self.parts) == 1 and self.parts[0].ignores_origin
+
+
+class Lifted(Combination):
+    """1 + w·k. A product with it keeps the other factor's own effect, and not only interactions."""
+
+    join, sign = np.multiply, "*"
+
+    def _joined(self, values: list[Floats]) -> Floats:
+        return 1 + super()._joined(values)
+
+    @property
+    def characteristic(self) -> bool | None:
+        return self.parts[0].characteristic
+
+    def __repr__(self) -> str:
+        return f"(1 + {super().__repr__()})"

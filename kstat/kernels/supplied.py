@@ -91,6 +91,11 @@ class Precomputed(Kernel):
             )
         return cls(gram)
 
+    def normalised(self) -> Precomputed:
+        """The same, centred and with a mean of 1 on its diagonal."""
+        centred = double_centre(self.matrix.copy())
+        return Precomputed(centred / (centred.diagonal().mean() or 1))
+
     def gram(self, a: Points, b: Points) -> Floats:
         return np.asarray(self.matrix[np.ix_(np.asarray(a.positions), np.asarray(b.positions))])
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from kstat.arrays import Booleans, Floats, Integers
 from kstat.nulls.cosines import Cosines
@@ -20,6 +20,8 @@ LEAST_SHARE = 0.02
 COMMON_RATIO = 3.0
 # The slowest frequencies are compared with those that follow, so many of each.
 SLOW_BAND, NEXT_BAND = 5, 30
+# The degrees of freedom of the test against a random walk; more would bring in the fast noise.
+WALK_DEGREES = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,3 +145,19 @@ class Periodogram:
         slow, counts = slice(1, SLOW_BAND + 1), self.counts[0]
         common = self.common_energy[slow].sum()
         return bool(counts == 1 or common * (counts - 1) > 2 * (self.energy[slow].sum() - common))
+
+    def walk_pvalue(self, design: "Periodogram") -> float:
+        """How often a design's leading features would explain as much of a random walk.
+
+        A walk's k-th cosine has a variance in proportion to 1/k², so this is the F test of a
+        weighted regression on the slow cosines (Müller and Watson 2008), for the leading feature.
+        """
+        summing = indicators(self.cosines.frequency)[1:]
+        weights = np.arange(1, summing.shape[0] + 1)[:, None]
+        y, x = (weights * (summing @ side.coefficients) for side in (self, design))
+        pvalues = [1.0]
+        for count in range(1, min(x.shape[1], len(y) - WALK_DEGREES) + 1):
+            slow, known = y[: count + WALK_DEGREES, 0], x[: count + WALK_DEGREES, :count]
+            left = np.square(slow - known @ np.linalg.lstsq(known, slow)[0]).sum()
+            pvalues.append(special.betainc(WALK_DEGREES / 2, count / 2, left / (slow @ slow or 1)))
+        return float(np.nanmin(pvalues))

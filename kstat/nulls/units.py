@@ -54,16 +54,8 @@ def signs(count: int, units: int, rng: np.random.Generator) -> Floats:
 
 def bundled(clusters: Integers, rng: np.random.Generator, most: int = MOST_UNITS) -> Integers:
     """Each row's unit: its cluster, or one of ``most`` random bundles of clusters."""
-    numbers = by_first_row(clusters)
-    count = int(numbers.max()) + 1
-    return numbers if count <= most else rng.permutation(count)[numbers] % most
-
-
-def by_first_row(clusters: Integers) -> Integers:
-    """The clusters numbered as they first occur, so that their names play no part."""
-    first_rows = np.full(clusters.max() + 1, len(clusters))
-    np.minimum.at(first_rows, clusters, np.arange(len(clusters)))
-    return np.argsort(np.argsort(first_rows))[clusters]
+    count = int(clusters.max()) + 1
+    return clusters if count <= most else rng.permutation(count)[clusters] % most
 
 
 def indicators(codes: Integers, columns: int | None = None) -> sparse.csr_array:

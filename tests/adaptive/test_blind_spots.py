@@ -207,3 +207,19 @@ def test_partitions_find_a_fill_value_that_their_sample_misses(formula):
 def test_a_note_names_the_far_value():
     notes = run("y ~ x + w", with_fill(9.97e36, 2), kstat.hsic_test).notes
     assert any("9.97e+36" in note for note in notes)
+
+
+@pytest.mark.parametrize("other", ["dist(D)", "gram(K)", "text(words)", "dist(D) + gram(K)"])
+def test_a_matrix_or_a_text_does_not_erase_the_terms_beside_it(other):
+    rng = np.random.default_rng(0)
+    x, points = rng.normal(size=150), rng.normal(size=(150, 20))
+    data = {
+        "x": x,
+        "y": x + rng.normal(size=150),
+        "D": np.linalg.norm(points[:, None] - points, axis=2),
+        "K": points @ points.T,
+        "words": ["".join(rng.choice(list("abcdefghij"), 12)) for _ in x],
+    }
+    result = kstat.kernel_test(f"y ~ x + {other}", data, n_resamples=999, rng=1)
+    assert result.pvalue < 0.005
+    assert result.effect > 0.5 * kstat.hsic_test("y ~ x", data, null="gamma").effect

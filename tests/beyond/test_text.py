@@ -57,12 +57,15 @@ def test_automatic_length_follows_the_alphabet():
     assert [Spectrum().reading([corpus]).length for corpus in corpora] == [5, 3, 2]
 
 
-@pytest.mark.parametrize("kernel", [Spectrum(2), Gaussian() * Spectrum(2)])
-def test_text_beside_numbers_multiplies_the_kernels(kernel):
+@pytest.mark.parametrize(
+    ("kernel", "constant", "weight"), [(Spectrum(2), 1, 2 / 3), (Gaussian() * Spectrum(2), 0, 1)]
+)
+def test_text_beside_numbers_multiplies_the_kernels(kernel, constant, weight):
     x, y = np.random.default_rng(0).normal(size=(2, len(DOCUMENTS)))
     data = {"doc": DOCUMENTS, "x": x, "y": y}
     result = kstat.hsic_test("y ~ text(doc) + x", data, kernel=(None, kernel), n_resamples=9)
-    expected = hsic_statistic(median_gram(y), spectrum(DOCUMENTS, 2) * median_gram(x))
+    text = constant + weight * spectrum(DOCUMENTS, 2)
+    expected = hsic_statistic(median_gram(y), text * median_gram(x))
     assert result.statistic == pytest.approx(expected)
 
 

@@ -188,3 +188,46 @@ def test_sparse_levels_have_the_sums_between_clusters_of_dense_ones():
     got, want = (between_units(side, side, units, None) for side in (held, centred))
     assert got[0] == pytest.approx(want[0], rel=1e-5)
     assert got[1] == pytest.approx(want[1], rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_strong_trend_is_found_although_its_residuals_may_seem_to_drift(seed):
+    data = in_time(noise(120, seed=seed) + TIMES / 12, TIMES)
+    assert kstat.hsic_test("y ~ x", data, time="t", n_resamples=199, rng=1).pvalue < 0.03
+
+
+def test_a_measurement_that_only_rises_is_a_trend_and_no_design():
+    data = in_time(noise(120) + TIMES / 12, np.exp(noise(120, seed=1)).cumsum())
+    with pytest.raises(kstat.KstatError, match="both have a trend"):
+        kstat.hsic_test("y ~ x", data, time="t")
+
+
+def test_a_season_is_found_across_missing_months():
+    y = np.where(np.isin(TIMES, [7, 30, 31, 58, 77, 100]), np.nan, 4 * SEASON + noise(120))
+    result = kstat.kernel_test("y ~ C(x)", in_time(y, TIMES % 12), time="t", n_resamples=999, rng=1)
+    assert result.pvalue < 0.01
+
+
+def test_a_factor_of_the_time_does_not_cut_the_series():
+    unit, t = np.divmod(np.arange(240), 24)
+    data = {"y": noise(240), "x": noise(240, seed=1), "unit": unit, "t": t, "quarter": t % 4}
+    result = kstat.hsic_test("y ~ x | C(unit) + C(quarter)", data, time="t", n_resamples=9)
+    assert "as 10 series" in " ".join(result.notes)
+
+
+def test_a_number_that_is_measured_once_a_cluster_makes_no_strata():
+    ids = np.repeat(np.arange(20), 12)
+    data = {"y": noise(240) + 2 * (ids % 2), "arm": ids % 2 > 0, "z": noise(20)[ids], "id": ids}
+    assert kstat.kernel_test("y ~ arm | z", data, cluster="id", rng=1).pvalue < 0.05
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ arm", "y ~ x | z"])
+def test_clusters_have_one_pvalue_in_any_row_order_and_under_any_names(formula):
+    ids = np.repeat(np.arange(30), 4)
+    data = dict(zip("yxz", noise(3, 120), strict=True)) | {"arm": ids < 12, "id": ids}
+    order = np.random.default_rng(1).permutation(120)
+    moved = {name: values[order] for name, values in (data | {"id": 7 * ids % 30}).items()}
+    first, second = (
+        kstat.kernel_test(formula, d, cluster="id", n_resamples=199, rng=1) for d in (data, moved)
+    )
+    assert first.pvalue == second.pvalue

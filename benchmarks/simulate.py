@@ -10,6 +10,7 @@ Every method sees the same data sets. The exit status is 1 if kstat misses a pan
 import argparse
 import sys
 import zlib
+from functools import partial
 
 import numpy as np
 from panels import Method, Panel, Scenario, load_panels
@@ -46,7 +47,8 @@ def holds(panel: Panel, rates: np.ndarray, runs: int) -> bool:
 
 def run_panel(panel: Panel, args: argparse.Namespace) -> bool:
     """Print the panel's table in Markdown and say whether its bound holds."""
-    methods = panel.methods if args.no_peers else panel.methods | panel.peers
+    peers = {} if args.no_peers else panel.peers
+    methods = panel.methods | peers
     names = [name for name in panel.scenarios if not args.only or name in args.only]
     if not names:
         return True
@@ -56,7 +58,10 @@ def run_panel(panel: Panel, args: argparse.Namespace) -> bool:
     rows = []
     for name in names:
         seed = [args.seed, zlib.crc32(name.encode())]
-        rows.append(rejection_rates(panel.scenarios[name], methods, args.runs, seed))
+        rates = partial(rejection_rates, panel.scenarios[name], seed=seed)
+        rows.append(rates(panel.methods, args.runs))
+        if peers:
+            rows[-1] += rates(peers, args.peer_runs or args.runs)
         print_row(name, [f"{rate:.3f}" for rate in rows[-1]])
     print_row("mean", [f"{rate:.3f}" for rate in np.mean(rows, axis=0)])
     partial_power = panel.level is None and len(names) < len(panel.scenarios)
@@ -70,6 +75,7 @@ def main() -> int:
     )
     parser.add_argument("panels", nargs="*", metavar="PANEL")
     parser.add_argument("--runs", type=int, default=400, help="data sets for each scenario")
+    parser.add_argument("--peer-runs", type=int, help="run the peers on only the first so many")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", metavar="SCENARIO", help="run these scenarios alone")
     parser.add_argument("--no-peers", action="store_true", help="run kstat alone")

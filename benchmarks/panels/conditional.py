@@ -171,8 +171,8 @@ ROUGH = {
     "numbered_pairs": numbered(lambda rng, n: np.arange(n) // 2, 100),
     "numbered_sites": numbered(lambda rng, n: rng.integers(n // 4, size=n), 400),
 }
-# These did not.
-UNTUNED = {
+# So did these, which vary the outcomes' types and the number of rows.
+VARIED = {
     "50_rows_skewed": driven(lambda z, e: np.log(z[:, 0]) + e, 1, 50, z=lognormal),
     "80_rows_binary": drawn(lambda rng, z: coin(rng, 1.5 * index(z)), 2, 80),
     "binary_threshold": drawn(lambda rng, z: coin(rng, 3 * (z[:, 0] > 0.5) - 1.5), 3, 600),
@@ -189,7 +189,7 @@ UNTUNED = {
 
 
 def at_size(n: int) -> dict[str, Sized]:
-    every = NULLS | ROUGH | UNTUNED
+    every = NULLS | ROUGH | VARIED
     names = ("wave_2", "cubed_5", "switch", "binary_threshold", "skewed_z", "ratio")
     return {name: partial(every[name], n=n) for name in names}
 
@@ -252,7 +252,7 @@ PANELS = [
     Panel("conditional", "true conditional nulls", NULLS, KCI, PEERS, LEVEL),
     Panel("conditional-power", "conditional dependence", EFFECTS, KCI, PEERS, power=0.7),
     Panel("conditional-rough", "true nulls, rough in z", ROUGH, KCI, PEERS, LEVEL),
-    Panel("conditional-untuned", "true nulls not tuned on", UNTUNED, KCI, PEERS, LEVEL),
+    Panel("conditional-varied", "true nulls of varied types", VARIED, KCI, PEERS, LEVEL),
     Panel("conditional-5000", "true nulls, 5,000 rows", at_size(5_000), KCI, level=LEVEL),
     Panel("conditional-50000", "true nulls, 50,000 rows", at_size(50_000), KCI, level=LEVEL),
     Panel(
@@ -270,7 +270,7 @@ PANELS = [
         level=LEVEL,
     ),
     Panel("norms", "true conditional nulls", NULLS, NORMS, level=LEVEL),
-    Panel("norms-untuned", "true nulls not tuned on", UNTUNED, NORMS, level=LEVEL),
+    Panel("norms-varied", "true nulls of varied types", VARIED, NORMS, level=LEVEL),
     Panel("norms-5000", "true nulls, 5,000 rows", at_size(5_000), NORMS, level=LEVEL),
     Panel("norms-50000", "true nulls, 50,000 rows", at_size(50_000), NORMS, level=LEVEL),
     Panel("norms-power", "conditional dependence", EFFECTS, NORMS),

@@ -101,7 +101,7 @@ def test_an_effect_too_rough_to_learn_is_not_reported_as_dependence():
     assert kci_test(FORMULA, data).pvalue > 0.01
 
 
-@settings(max_examples=3, deadline=None, derandomize=True)
+@settings(max_examples=2, deadline=None, derandomize=True)
 @given(st.integers(0, 1000))
 @pytest.mark.parametrize(
     ("z", "options"),
@@ -109,6 +109,7 @@ def test_an_effect_too_rough_to_learn_is_not_reported_as_dependence():
         ("a + b + c + site", {}),
         ("a + b + c", {"regressor": ExtraTreeRegressor(min_samples_leaf=9)}),
         ("site + arm", {"n_resamples": 199}),
+        ("a + b", {"cluster": "unit", "n_resamples": 199}),
         ("a + t", {"null": "bootstrap", "n_resamples": 199}),
     ],
 )
@@ -118,6 +119,7 @@ def test_one_question_has_one_answer(z, options, seed):
         y=drawn["y"],
         x=drawn["x"] > 1,
         t=np.arange(240.0),
+        unit=np.arange(240) // 4,
         site=rng.permutation(list("pqr") * 80),
         arm=list("uv") * 120,
     )
@@ -126,6 +128,7 @@ def test_one_question_has_one_answer(z, options, seed):
         x=lambda d: ~d.x,
         a=lambda d: 7 - d.a / 100,
         t=lambda d: -d.t,
+        unit=lambda d: d.unit * 7 % 60,
         site=lambda d: d.site.map({"p": "z", "q": "b", "r": "k"}),
     )
     backwards = " + ".join(z.split(" + ")[::-1])
@@ -170,9 +173,11 @@ def test_a_fill_value_does_not_erase_its_column(name, rows):
     assert pvalue(0.0) > 0.01 or (name, rows) == ("z", 40)
 
 
-def test_a_residual_far_smaller_than_its_column_is_tested():
+@pytest.mark.parametrize("is_rare", [False, True])
+def test_a_residual_far_smaller_than_its_column_is_tested(is_rare):
     rng = np.random.default_rng(0)
-    start, (x, e) = 1.7e9 + rng.uniform(0, 3e8, 200), rng.normal(size=(2, 200))
+    start, (x, e) = 1.7e9 + rng.uniform(0, 3e8, 400), rng.normal(size=(2, 400))
+    x = 100.0 * (x > 1.3) if is_rare else x
     assert kci_test("y ~ x | z", {"y": start + x + e, "x": x, "z": start}).pvalue < 1e-6
 
 

@@ -13,7 +13,7 @@ from kstat.codes import dense_codes
 from kstat.diagnostics.data import data_figures
 from kstat.formula import Block, Design, Variable
 from kstat.inference.call import Call
-from kstat.inference.conditional.canonical import Table, arrangement
+from kstat.inference.conditional.canonical import Table, arrangement, by_first_row
 from kstat.inference.conditional.covariates import Covariates
 from kstat.inference.conditional.dependent_rows import residual_layout
 from kstat.inference.conditional.eigenfunctions import eigenfunctions
@@ -90,10 +90,23 @@ def arranged(design: Design) -> tuple[Design, bool]:
 
     The flag says whether the right side is canonically the first.
     """
-    assert design.given is not None
     y, x = map(table_of, design.blocks)
-    order, is_flipped = arrangement(table_of(design.given), (y, x))
-    return design.take(order), is_flipped
+    order, is_flipped = arrangement(table_of(_given_block(design)), (y, x))
+    design = design.take(order)
+    if cluster := design.cluster:
+        codes = by_first_row(cluster.values)
+        names = np.array(cluster.levels)[cluster.values[np.unique(codes, return_index=True)[1]]]
+        design = replace(
+            design, cluster=replace(cluster, values=codes, levels=tuple(names.tolist()))
+        )
+    return design, is_flipped
+
+
+def _given_block(design: Design) -> Block:
+    """z, in which a number that names the clusters is a factor."""
+    assert design.given is not None
+    cluster, variables = design.cluster, design.given.variables
+    return Block(tuple(cluster if cluster and v.name == cluster.name else v for v in variables))
 
 
 def _codes(variable: Variable | None) -> Integers | None:
@@ -123,10 +136,7 @@ class Adjustment:
         rank: int | None = None,
     ) -> "Adjustment":
         """``chosen`` holds the kernels that the user chose for the blocks and perhaps for z."""
-        assert design.given is not None
-        z, cluster = design.given, design.cluster
-        if cluster and cluster.name in [v.name for v in z.variables]:
-            z = Block(tuple(cluster if v.name == cluster.name else v for v in z.variables))
+        z, cluster = _given_block(design), design.cluster
         given = given_of(
             z, chosen[2] if chosen and len(chosen) > 2 else None, regressor, cluster, design.time
         )

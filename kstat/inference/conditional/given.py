@@ -12,6 +12,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.inference.conditional import bases
+from kstat.inference.conditional.canonical import Table, canonical
 from kstat.inference.conditional.columns import drawn_in, in_units, unskewed, varying
 from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
 from kstat.inference.conditional.labels import (
@@ -71,7 +72,11 @@ class Given:
             originals += [form.copy() for form in forms[:-1]]
             line[:] = forms[-1]
         self._originals = np.reshape(originals, (-1, self.n))
-        self.strata, self._uncrossed = _crossed(self.factors, self.n)
+        ordered = self.factors
+        if len({codes.max() for codes in ordered}) < len(ordered):
+            # Of equally large factors, the one that makes the strata must not be merely the first.
+            ordered = canonical([Table(self.lines, ordered)])[0].factors
+        self.strata, self._uncrossed = _crossed(ordered, self.n)
         levels = 1 if self.strata is None else int(self.strata.max()) + 1
         slopes = len(self.lines) + _indicator_count(self._uncrossed)
         self._require_room(levels)

@@ -111,7 +111,7 @@ def kci_result(call: Call, design: Design, adjustment: Adjustment | None = None)
     options = call.options
     _require_fitting_null(options, design)
     is_flipped, draws = False, options.null == "bootstrap" or is_categorical(design)
-    if draws and design.has_independent_rows and adjustment is None:
+    if (draws or not design.has_independent_rows) and adjustment is None:
         design, is_flipped = arranged(design)
     chosen = _chosen_kernels(design, options)
     rank = None if options.rank == "auto" else MOST_RANK if options.rank == "full" else options.rank

@@ -10,37 +10,32 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.special import ndtri
 
-from kstat.arrays import Booleans, Floats, Integers
+from kstat.arrays import Floats, Integers
 from kstat.codes import rank_quantiles
 from kstat.inference.conditional import bases
 from kstat.inference.conditional.canonical import Table
 from kstat.inference.conditional.columns import drawn_in, in_units, varying
 from kstat.inference.conditional.covariates import Covariates
-from kstat.inference.conditional.cross_fitted import CrossFitted
 from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
 from kstat.inference.conditional.features import Features
+from kstat.inference.conditional.fits import (
+    MOST_LEVERAGE,
+    Fit,
+    detail_of,
+    fit_as_they_are,
+    fit_numbers,
+    regression_on,
+)
 from kstat.inference.conditional.given import Given
-from kstat.inference.conditional.learned import Learned
 from kstat.inference.conditional.misfit import INTRICATE, row_weights, unresolved_share
-from kstat.inference.conditional.neighbourhoods import as_places, nearest_others
 from kstat.inference.conditional.neighbours import Neighbours
 from kstat.inference.conditional.projection import Projection, squares, standardised
-from kstat.inference.conditional.residualiser import Residualiser
 from kstat.kernels.embedding import Embedding
 from kstat.kernels.points import Points
 from kstat.kernels.radial import Gaussian
 
 RANK, KERNEL_RANK, FULL_RANK_ROWS = 32, 16, 64
 MOST_SEPARATE, LEAST_ROWS_APART = 8, 100
-LIGHT_TAILS = 5.0
-# What rounding leaves of a column that z determines, as a share of its variance.
-NOTHING_LEFT = 1e-22
-NEXT_TO_NOTHING = 1e-3
-# The learners' own precision, as a share of what the linear span leaves.
-LEARNT_TO = 1e-8
-LEAST_DETAIL = 0.15
-MOST_LEVERAGE = 0.9
-KINDS = {"auto": Learned, "linear": Residualiser}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +47,7 @@ class Residuals:
     first two, in units of what it leaves. ``explained`` is the share of the columns' variance that
     z accounts for, adjusted for the size of ``span``. ``strength`` is the sum of squares that
     the learners removed, and ``unresolved`` what they are taken to have missed, as a share of it.
+    ``contrasts`` is ``location`` whitened, or empty.
     """
 
     location: Features
@@ -88,19 +84,6 @@ class Residuals:
         return np.concatenate(parts)
 
 
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    """Some columns, and all that their regression gave."""
-
-    location: Features
-    spread: Features
-    detail: Features
-    fitted: Floats
-    unexplained: Floats
-    residualiser: Residualiser
-    complexity: float
-
-
 def side_table(points: Points) -> Table:
     """A side's varying columns, standardised once any far values are drawn in, and its factors."""
     columns = np.reshape([drawn_in(column) for column in varying(points)], (-1, points.n))
@@ -115,7 +98,7 @@ def residuals(block: Points | Embedding, given: Given, rank: int | None = None) 
             block, rank or (given.n if given.n <= FULL_RANK_ROWS else KERNEL_RANK)
         )
         z, side = Covariates.of(given, Table(functions / functions.std(axis=1).max(initial=1e-300)))
-        fits = [_fit_as_they_are(side.columns, z)]
+        fits = [fit_as_they_are(side.columns, z)]
         return _assemble(fits, fits[0].detail, z, False)
     (z, side), rank = Covariates.of(given, side_table(block)), rank or RANK
     columns = side.columns
@@ -125,18 +108,18 @@ def residuals(block: Points | Embedding, given: Given, rank: int | None = None) 
         shares = np.array([rank_quantiles(column) for column in columns])
     factors = [codes % max(rank // len(side.factors), 2) for codes in side.factors]
     levels = np.concatenate([np.empty((0, given.n)), *map(_level_functions, factors)])
-    fits = [_fit_as_they_are(levels[part], z) for part in _parts(len(levels), given.n)]
+    fits = [fit_as_they_are(levels[part], z) for part in _parts(len(levels), given.n)]
     # These are far from linear in z, even if the side itself is linear.
     targets = shares[:0] if given.is_linear else _detail_functions(shares, factors)
     alone = len(columns) == 1 and not factors
     more = targets if alone else targets[:0]
     fits += [
-        _fit_numbers(columns[part], shares[part], z, more) for part in _parts(len(columns), given.n)
+        fit_numbers(columns[part], shares[part], z, more) for part in _parts(len(columns), given.n)
     ]
     if alone or not len(targets):
         return _assemble(fits, fits[0].detail, z, not factors)
-    span = _learnt(targets, z).span
-    return _assemble(fits, _detail(span.residuals(targets), span), z, not factors)
+    span = regression_on(targets, z).span
+    return _assemble(fits, detail_of(span.residuals(targets), span), z, not factors)
 
 
 def _parts(count: int, n: int) -> list[slice]:
@@ -154,135 +137,6 @@ def _level_functions(codes: Integers) -> Floats:
     return np.asarray(functions / np.sqrt(functions.var(axis=1).max() + 1e-300))
 
 
-def _residualiser(targets: Floats, z: Covariates) -> Residualiser:
-    """A new regression of the kind that the user asked for."""
-    regressor = z.given.regressor
-    kind = KINDS[regressor] if isinstance(regressor, str) else CrossFitted
-    guide = standardised(targets[0] if len(targets) == 1 else leading(targets, 1)[0])
-    return kind(z, guide if len(targets) == 1 else z.oriented(guide))
-
-
-def _learnt(targets: Floats, z: Covariates) -> Residualiser:
-    residualiser = _residualiser(targets, z)
-    residualiser.learn(targets)
-    return residualiser
-
-
-def _fit_as_they_are(targets: Floats, z: Covariates) -> _Fit:
-    residualiser = _learnt(targets, z)
-    left = residualiser.span.residuals(targets)
-    unexplained = squares(left) / (squares(targets) + 1e-300)
-    kept = ~_is_determined(targets, left, unexplained, z)
-    spread = left[kept].std(axis=1).max(initial=1e-300)
-    location = Features.of(
-        left[kept] / spread,
-        residualiser.span,
-        _learnt_part(targets[kept], left[kept], residualiser) / spread,
-    )
-    fitted = (targets - left)[kept] / spread
-    nothing = Features.none(z.given.n)
-    return _Fit(
-        location,
-        nothing,
-        nothing,
-        fitted,
-        unexplained * kept,
-        residualiser,
-        residualiser.complexity,
-    )
-
-
-def _fit_numbers(columns: Floats, shares: Floats, z: Covariates, more: Floats) -> _Fit:
-    """Remove the mean, then regress bounded functions of what is left, and ``more``, again."""
-    if all(len(np.unique(column[z.sample])) <= 2 for column in columns):
-        # A column of two values has nothing to it but its mean.
-        return _fit_as_they_are(columns, z)
-    residualiser, targets = _fit_means(columns, shares, z)
-    span = residualiser.span
-    left = span.residuals(targets)
-    unexplained = squares(left) / span.n
-    kept = ~_is_determined(targets, left, unexplained, z)
-    # Unless the residuals are studentised, both sides' are small at the same rows.
-    studentised = left[kept] / np.sqrt(1 - np.minimum(span.leverage, MOST_LEVERAGE))
-    unit = 1.25 * np.abs(studentised).mean(axis=1, keepdims=True)
-    odd = np.tanh(left[kept] / (3 * unit))
-    even = np.exp(np.maximum(-((studentised / unit) ** 2) / 4, -50))
-    even = even[[len(np.unique(row[z.sample])) > 2 for row in shares[kept]]]
-    bounded = np.concatenate([odd, even, more if kept.any() else more[:0]])
-    learnt = _learnt_part(targets[kept], left[kept], residualiser) / unit
-    residualiser.learn(bounded[: len(odd) + len(even)])
-    complexity = residualiser.complexity
-    residualiser.follow(bounded[len(odd) + len(even) :])
-    span = residualiser.span
-    span.residuals(bounded, out=bounded)
-    location, scale, detail = np.split(bounded, np.cumsum([len(odd), len(even)]))
-    location, sizes = standardised(location), scale.std(axis=1, keepdims=True)
-    varies = sizes[:, 0] > 1e-6
-    fitted = [(targets - left)[kept] / unit, (even - scale)[varies] / sizes[varies]]
-    learnt_scale = (
-        _learnt_part(even[varies], scale[varies], residualiser) / sizes[varies] * (complexity > 0)
-    )
-    scale = _apart_from(scale[varies] / sizes[varies], location)
-    return _Fit(
-        Features.of(location, span, learnt),
-        Features.of(scale, span, learnt_scale),
-        _detail(_apart_from(detail, np.concatenate([location, scale])), span),
-        np.concatenate(fitted),
-        unexplained * kept,
-        residualiser,
-        complexity,
-    )
-
-
-def _learnt_part(targets: Floats, left: Floats, residualiser: Residualiser) -> Floats | float:
-    """What was removed from the targets beyond the linear span."""
-    linear = residualiser.covariates.given.span
-    return linear.residuals(targets) - left if residualiser.complexity else 0.0
-
-
-def _fit_means(columns: Floats, shares: Floats, z: Covariates) -> tuple[Residualiser, Floats]:
-    """Regress each column as it is if that leaves light tails, and as normal scores if not."""
-    plain = z.given.is_linear | _has_light_tails(z.sample_span.residuals(columns[:, z.sample]))
-    if not plain.all():
-        # The long tails may be z's effect, which a larger span removes.
-        sketch = _residualiser(columns, z)
-        sketch.sketch(columns[~plain])
-        left = sketch.left(columns)
-        plain |= _has_light_tails(left) | (squares(left) < NEXT_TO_NOTHING * z.given.m)
-    targets = columns.copy()
-    targets[~plain] = standardised(ndtri(shares[~plain]))
-    residualiser = _learnt(targets, z)
-    if not plain.all():
-        left = residualiser.left(columns)
-        closer = squares(left) < squares(residualiser.left(targets))
-        back = ~plain & closer & _has_light_tails(left)
-        if back.any():
-            targets[back] = columns[back]
-            residualiser.learn(targets)
-    return residualiser, targets
-
-
-def _has_light_tails(left: Floats) -> Booleans:
-    power, n = squares(left), left.shape[1]
-    return np.asarray((n * squares(left**2) < LIGHT_TAILS * power**2) | (power < NOTHING_LEFT * n))
-
-
-def _is_determined(targets: Floats, left: Floats, unexplained: Floats, z: Covariates) -> Booleans:
-    """Whether nothing is left, or next to nothing and that a smooth function of z, not noise."""
-    linear = squares(z.given.span.residuals(targets)) if (unexplained < LEARNT_TO).any() else 0
-    determined = (unexplained < NOTHING_LEFT) | (squares(left) < LEARNT_TO * linear)
-    doubtful = ~determined & (unexplained < NEXT_TO_NOTHING)
-    if doubtful.any() and len(z.table.columns):
-        rows, strata = z.shuffled, z.given.strata
-        places = as_places(z.table.columns[:, rows], None if strata is None else strata[rows])
-        signs, columns = np.sign(left[:, rows]), z.table.columns[:, rows]
-        pairs = [(slice(None), nearest_others(places))]
-        pairs += [(order[1:], order[:-1]) for order in np.argsort(columns, kind="stable")]
-        alike = np.max([(signs[:, a] == signs[:, b]).mean(axis=1) for a, b in pairs], axis=0)
-        determined |= doubtful & (alike > max(0.7, 0.5 + 2 / np.sqrt(len(rows))))
-    return np.asarray(determined)
-
-
 def _detail_functions(shares: Floats, factors: list[Integers]) -> Floats:
     """Eigenfunctions of a narrow Gaussian kernel on the columns' ranks and levels together."""
     n, dimension = shares.shape[1], len(shares) + len(factors)
@@ -297,25 +151,7 @@ def _detail_functions(shares: Floats, factors: list[Integers]) -> Floats:
     return standardised(eigenfunctions(Embedding(kernel, points), count))
 
 
-def _detail(left: Floats, span: Projection) -> Features:
-    """The features of what the span left of the detail functions."""
-    sizes = squares(left) / span.n
-    # Of a function that z all but fixes, much of what is left is the regression's own error.
-    left = left[sizes > LEAST_DETAIL]
-    if not len(left):
-        return Features.none(span.n)
-    left /= np.sqrt(sizes.max())
-    return Features.of(left, span)
-
-
-def _apart_from(functions: Floats, others: Floats) -> Floats:
-    """The functions less their regression on the others."""
-    gram, overlap = np.inner(others, others), np.inner(others, functions)
-    fit = np.linalg.lstsq(gram, overlap, rcond=1e-9)[0].T @ others
-    return np.subtract(functions, fit, out=fit)
-
-
-def _assemble(fits: list[_Fit], detail: Features, z: Covariates, is_numeric: bool) -> Residuals:
+def _assemble(fits: list[Fit], detail: Features, z: Covariates, is_numeric: bool) -> Residuals:
     location = Features.joined([fit.location for fit in fits])
     spread = Features.joined([fit.spread for fit in fits])
     # The regressions are alike enough for the median one to stand for all.

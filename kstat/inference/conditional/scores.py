@@ -11,12 +11,12 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.inference.conditional.bases import products
 from kstat.inference.conditional.features import Features
+from kstat.inference.conditional.fits import MOST_LEVERAGE
 from kstat.inference.conditional.given import Given
 from kstat.inference.conditional.projection import Projection
 from kstat.inference.conditional.residuals import (
     FULL_RANK_ROWS,
     KERNEL_RANK,
-    MOST_LEVERAGE,
     RANK,
     Residuals,
 )

@@ -18,7 +18,8 @@ from kstat.runtime import checkpoint
 # All tuned on the panel conditional-learned.
 UNITS = (2, 4, 7, 11, 16, 23, 32)
 MOST_WEIGHTS, MOST_STEPS, DRAWS = 320, 12, 48
-DECAY = 0.3
+# The penalties on hidden weights, in variances of the noise, and on output weights.
+DECAY, RIDGE = 0.3, 0.02
 # With up to this many columns each has its square as an input; with more, their sum does.
 MOST_SQUARED = 3
 
@@ -92,9 +93,6 @@ class _Fit:
         """The decay is logarithmic in a unit's weights, so that it may grow steep at a jump."""
         decay = DECAY * noise * 9 * np.log1p(np.vecdot(self.weights, self.weights) / 9).sum()
         return float(self.error + decay + RIDGE * self.outputs @ self.outputs)
-
-
-RIDGE = 0.02
 
 
 def _fresh(task: Task, inputs: Floats, fit: _Fit, units: int, rng: np.random.Generator) -> Floats:

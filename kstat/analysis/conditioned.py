@@ -4,6 +4,7 @@ import numpy as np
 
 from kstat.formula import Block, Variable
 from kstat.inference.conditional.adjusted import given_of, residuals_of, suited
+from kstat.inference.conditional.copies import without_copies
 from kstat.inference.conditional.given import Given
 from kstat.inference.conditional.kci import kci_pvalue
 from kstat.inference.conditional.residuals import Residuals
@@ -17,12 +18,16 @@ class Conditioned:
         # Regressing on a constant only centres, so that every test has the same features.
         constant = Variable("nothing", "nominal", np.zeros(n, dtype=np.intp), ("",))
         self._given = given_of(given or Block((constant,)), regressor=regressor)
+        self._block = given
         if given is None:
             self._given.modulators = np.empty((0, n))
         self._residuals: dict[tuple[str, Given], Residuals] = {}
 
     def pvalue(self, y: Block, x: Block) -> float | None:
         """The p-value, or None if the given block determines a side and leaves nothing to test."""
+        if self._block and (rows := without_copies(self._block, (y, x))) is not None:
+            distinct = Conditioned(self._block.take(rows), len(rows), self._given.regressor)
+            return distinct.pvalue(y.take(rows), x.take(rows))
         given = suited(self._given, (y, x))
         left, right = self._left(y, given), self._left(x, given)
         if left.is_determined or right.is_determined:

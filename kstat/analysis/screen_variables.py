@@ -18,6 +18,7 @@ from kstat.inference.calibrate import calibrate
 from kstat.inference.call import Call
 from kstat.inference.conditional import run_kci
 from kstat.inference.conditional.adjusted import Adjustment, given_of, residuals_of, suited
+from kstat.inference.conditional.copies import without_copies
 from kstat.inference.conditional.kci import kci_result
 from kstat.inference.encode import embed, embed_blocks, without_unused
 from kstat.inference.layout import Layout
@@ -183,6 +184,8 @@ class Variables:
         """One pair's `kci_test`. Pairs on the same rows share their regressions on z."""
         call, design = self.call.with_options(n_resamples=draws), self.design(pair)
         if design.given is None or not design.has_independent_rows:
+            return Trial.of(run_kci(call, design))
+        if without_copies(design.given, design.blocks) is not None:
             return Trial.of(run_kci(call, design))
         rows = np.packbits(self._mask(design)).tobytes()
         is_own = [design.n == self.designs[k].n for k in self.pairs[pair]]

@@ -267,6 +267,67 @@ def test_a_random_field_estimates_the_bias_that_it_leaves():
     assert estimates.mean() == pytest.approx(np.square(span.residuals(effects)).sum(1).mean(), 0.1)
 
 
+def test_a_wave_too_quick_for_the_learners_shows_in_the_closest_rows():
+    draws = (confounded(lambda z: 1.5 * np.sin(5 * z.sum(1)), 300, seed, 3) for seed in range(5))
+    assert np.median([kci_test(FORMULA, data).pvalue for data in draws]) > 0.05
+
+
+def test_a_product_of_three_among_many_columns_is_found():
+    data = confounded(lambda z: 1.5 * np.sign(z[:, :3]).prod(axis=1), 600, width=20)
+    result = kci_test(FORMULA, data | {"z": np.sign(data["z"])})
+    assert result.estimate["explained_y"] == pytest.approx(0.9, abs=0.02)
+
+
+def test_every_direction_of_a_distance_matrix_in_z_is_removed():
+    data = confounded(lambda z: z[:, 11], 300, width=12)
+    distances = np.linalg.norm(data["z"][:, None] - data["z"], axis=2)
+    result = kci_test("y ~ x | dist(D)", data | {"D": distances})
+    assert result.estimate["explained_y"] == pytest.approx(0.8, abs=0.06)
+    assert result.pvalue > 0.01
+
+
+def test_all_slopes_are_kept_while_rows_remain():
+    result = kci_test(FORMULA, confounded(lambda z: z.sum(axis=1), 100, width=60))
+    assert result.parameters["df_y"] >= 61
+
+
+def test_copies_of_rows_are_counted_once():
+    drawn = confounded(lambda z: z[:, 0], 200, width=1, effect=0.5)
+    data = pd.DataFrame({name: values.ravel() for name, values in drawn.items()})
+    resampled = data.sample(300, replace=True, random_state=0)
+    want, got = kci_test(FORMULA, resampled.drop_duplicates()), kci_test(FORMULA, resampled)
+    assert got.pvalue == pytest.approx(want.pvalue)
+    assert got.pvalue < 1e-4
+    assert "exact copies" in got.notes[0]
+    assert kstat.screen("y ~ x | z", resampled).tidy().p_value[0] == pytest.approx(want.pvalue)
+    assert kci_test(FORMULA, data.round()).n == 200
+
+
+def test_many_small_factors_on_a_side_keep_their_levels():
+    rng = np.random.default_rng(0)
+    data = {f"b{k}": rng.choice(["u", "v"], 300) for k in range(10)}
+    level, (z, e) = rng.integers(4, size=300), rng.normal(size=(2, 300))
+    formula = f"y ~ C(f) + {' + '.join(data)} | z"
+    for pair in ([0, 1], [0, 2], [0, 3]):
+        y = 3 * np.isin(level, pair) + e
+        assert kci_test(formula, data | {"y": y, "f": level, "z": z}).pvalue < 1e-4
+
+
+def test_a_number_beside_a_text_keeps_its_effect():
+    data = confounded(lambda z: z[:, 0], 200, width=1, effect=1.0)
+    words = np.random.default_rng(0).choice(["red", "fox", "blue", "owl", "tall", "oak"], (200, 3))
+    data["w"] = [" ".join(row) for row in words]
+    assert kci_test("y ~ x + text(w) | z", data).pvalue < 1e-6
+
+
+def test_a_break_in_a_series_is_tested_once_the_trend_is_declared_linear():
+    t = np.arange(120.0)
+    data = {"y": t / 30 + 4 * (t > 70) + np.random.default_rng(0).normal(size=120), "t": t}
+    data["after"] = t > 70
+    assert 'regressor="linear"' in kci_test("y ~ after | t", data).notes[-1]
+    assert kci_test("y ~ after | t", data, regressor="linear").pvalue < 1e-6
+
+
 def test_a_linear_regressor_fits_levels_and_slopes():
     data = confounded(lambda z: z.sum(axis=1), 200)
     result = kci_test(FORMULA, data, regressor="linear")

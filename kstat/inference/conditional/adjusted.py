@@ -35,7 +35,8 @@ from kstat.measures.routes import Comparison
 from kstat.results import About, HTest, Null
 from kstat.runtime import parallel_map
 
-TABLE_COORDINATES = 8
+# A matrix or a text enters through so many eigenfunctions: on a side, and at most in z.
+TABLE_COORDINATES, MOST_GIVEN_COORDINATES = 8, 128
 NEARLY_ALL = 0.95
 # Beyond this the error function rounds to 1.
 MOST_REACH = 5.0
@@ -46,13 +47,13 @@ EFFECT_ABOUT = (
 )
 
 
-def as_columns(block: Block) -> Block:
+def as_columns(block: Block, count: int = TABLE_COORDINATES) -> Block:
     """The block with its kernel's leading eigenfunctions in place of each matrix or text."""
 
     def plain(variable: Variable) -> Variable:
         if variable.has_columns:
             return variable
-        functions = eigenfunctions(embed(Block((variable,))), TABLE_COORDINATES)
+        functions = eigenfunctions(embed(Block((variable,))), count)
         return Variable(variable.name, "numeric", functions.T)
 
     return block if block.has_columns else Block(tuple(map(plain, block.variables)))
@@ -66,7 +67,9 @@ def given_of(
     time: Variable | None = None,
 ) -> Given:
     """A block prepared for regressions on it."""
-    points = block_points(as_columns(block))
+    tables = max(sum(not variable.has_columns for variable in block.variables), 1)
+    count = min(len(block.variables[0].values) // (4 * tables), MOST_GIVEN_COORDINATES)
+    points = block_points(as_columns(block, max(count, 2)))
     return Given(points, block.name, chosen, regressor, _codes(cluster), _codes(time))
 
 
@@ -115,7 +118,8 @@ def _codes(variable: Variable | None) -> Integers | None:
 
 def residuals_of(block: Block, given: Given, rank: int | None = None) -> Residuals:
     """What z leaves of a block, under the default features."""
-    return residuals(block_points(block) if block.has_columns else embed(block), given, rank)
+    has_plain = any(variable.has_columns for variable in block.variables)
+    return residuals(block_points(as_columns(block)) if has_plain else embed(block), given, rank)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +167,8 @@ class Adjustment:
             f"On these rows {name} is a function of {self.given.name}, so nothing of it is left "
             f"to test: given {self.given.name} it is independent of everything."
         )
+        if len(self.given.lines) and not self.given.is_linear:
+            note += f' If {self.given.name} may be taken to act linearly, pass regressor="linear".'
         return Outcome(
             statistic=0.0,
             statistic_name=statistic_name,
@@ -249,10 +255,4 @@ class Adjustment:
                 yield (
                     f"The means jump from one value of {variable.name} to the next, as with the "
                     "codes of subjects, so its values were also taken as levels."
-                )
-            if not variable.has_columns:
-                yield (
-                    f"The regressions see {variable.name} through the leading "
-                    f"{TABLE_COORDINATES} eigenfunctions of its kernel; finer structure that both "
-                    "sides share would count as dependence."
                 )

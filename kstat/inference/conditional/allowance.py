@@ -25,6 +25,8 @@ from kstat.inference.conditional.scores import ScoreSums
 EXTRAPOLATION, MOST_ROUGHNESS = 8.0, 3
 # So many standard errors are put down to chance: beside intricate fits, and otherwise.
 SLACK, SLACK_IF_SIMPLE = 1.1, 2.0
+# The closest rows share most of it, but are few.
+CLOSEST_EXTRAPOLATION, CLOSEST_SLACK = 1.6, 2.6
 # The same for a random field, which accounts for about two fifths of what is missed.
 FIELD_EXTRAPOLATION, FIELD_SLACK, FIELD_SLACK_IF_LINEAR = 2.5, 0.9, 1.6
 # A field that no learner noticed cannot account for a sum of so many standard errors.
@@ -42,7 +44,7 @@ def allowed_for_bias(
     The first is location. A bias that is plain in it is allowed for in the others as well, where
     neighbours show less of it.
     """
-    if not any(wanted):
+    if not any(wanted) or any(map(_is_discontinuity, sides)):
         return components
     in_location = max(_among_neighbours(components[0], sides), _in_a_field(components[0], sides))
     plain = max(in_location / _standard_error(components[0]) - 1, 0)
@@ -56,6 +58,16 @@ def allowed_for_bias(
         allowed(each) if is_wanted else each
         for each, is_wanted in zip(components, wanted, strict=True)
     ]
+
+
+def _is_discontinuity(side: Residuals) -> bool:
+    """Whether a side is a step in z, to be tested on the user's word that z acts linearly."""
+    if side.spread or not side.neighbours.covariates.given.is_linear:
+        return False
+    values = side.location.values
+    return bool(
+        squares(values - side.neighbours.averaged(values)).sum() < 0.15 * squares(values).sum()
+    )
 
 
 def _standard_error(sums: ScoreSums) -> float:
@@ -99,6 +111,10 @@ def _among_neighbours(sums: ScoreSums, sides: tuple[Residuals, Residuals]) -> fl
         # Tied rows share all of the bias. Where they are few, they may merely be entered twice.
         excess, error = _excess(sums, sides, Neighbours.from_ties)
         bias = max(bias, min(excess, 2 * (excess - slack * error)) / max(float(tied), 0.5))
+    if given.groups is None and given.m == given.n:
+        # An effect too rough for neighbours to share still shows in the very closest rows.
+        excess, error = _excess(sums, sides, Neighbours.from_closest)
+        bias = max(bias, CLOSEST_EXTRAPOLATION * excess * (excess > CLOSEST_SLACK * error))
     return bias
 
 

@@ -26,7 +26,7 @@ def in_units(columns: Floats) -> Floats:
     return standardised(halves)
 
 
-def drawn_in(column: Floats) -> Floats:
+def tamed(column: Floats) -> Floats:
     """The column, with far values bent in: beside 9.97e36 the rest would round to one number."""
     (middle,), (reach,) = far_bounds(column[None], WIDE_GAP)
     return column if np.isinf(reach) else bend(column - middle, reach)

@@ -13,7 +13,7 @@ from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.inference.conditional import bases
 from kstat.inference.conditional.canonical import Table, canonical
-from kstat.inference.conditional.columns import drawn_in, in_units, unskewed, varying
+from kstat.inference.conditional.columns import in_units, tamed, unskewed, varying
 from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
 from kstat.inference.conditional.labels import (
     crossing_evidence,
@@ -41,7 +41,7 @@ class Given:
 
     ``labels`` are the factors made from numbers or by crossing. ``chosen`` is the user's kernel.
     ``groups`` are the clusters, or about √n stretches of time, within which rows may be dependent.
-    If the slopes would take over half the rows, z ``is_wide`` and each regression picks its own.
+    If the slopes would take over 80% of the rows, z ``is_wide`` and each regression picks its own.
     Learners work on ``m`` of the ``n`` rows.
     """
 
@@ -65,7 +65,7 @@ class Given:
         self.lines = in_units(raw)
         originals = []
         for line, column in zip(self.lines, raw, strict=True):
-            near = drawn_in(column)
+            near = tamed(column)
             forms = [line] if near is column else [line, in_units(near)]
             if not self.is_linear and (warped := unskewed(forms[-1])) is not forms[-1]:
                 forms.append(warped)
@@ -80,7 +80,7 @@ class Given:
         levels = 1 if self.strata is None else int(self.strata.max()) + 1
         slopes = len(self.lines) + _indicator_count(self._uncrossed)
         self._require_room(levels)
-        self.is_wide = self.n - levels < max(2 * slopes, slopes + LEAST_SPARE_ROWS)
+        self.is_wide = self.n - levels - slopes < max((self.n - levels) / 5, LEAST_SPARE_ROWS)
         wanted = max(SAMPLE_ROWS, SAMPLE_GROWTH * self.n**0.5, 6 * (levels + slopes))
         self.m = self.n if 1.5 * wanted > self.n else int(wanted)
         self.span = self.linear_span(slice(None))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,8 @@ from kstat.inference.conditional.neighbourhoods import near_rows
 from kstat.inference.conditional.projection import Projection, squares
 
 NEIGHBOURS = 8
+# The closest rows are this many times √n.
+CLOSEST = 4
 PROBE_VALUES = 6000
 
 
@@ -28,8 +30,16 @@ class Neighbours:
 
     def averaged(self, functions: Floats) -> Floats:
         """Each function's mean over the nearest other values of z, outside a row's own group."""
-        cells, matrix = self._graph
+        cells, matrix, _ = self._graph
         return np.array([(matrix @ np.bincount(cells, each))[cells] for each in functions])
+
+    def from_closest(self, functions: Floats) -> Floats:
+        """Each function at the nearest other value of z, for the few rows to which it is nearest.
+
+        It is 0 elsewhere, and scaled so that those rows stand for all.
+        """
+        cells, closest = self._graph[0], self._graph[2]()
+        return np.array([(closest @ np.bincount(cells, each))[cells] for each in functions])
 
     def from_ties(self, functions: Floats) -> Floats:
         """Each function's mean over the other rows with the very same z; 0 if there are none."""
@@ -51,8 +61,8 @@ class Neighbours:
         return noise
 
     @cached_property
-    def _graph(self) -> tuple[Integers, sparse.csr_array]:
-        """Cells of equal rows, and the weights of their neighbours' sums."""
+    def _graph(self) -> tuple[Integers, sparse.csr_array, Callable[[], sparse.csr_array]]:
+        """Cells of equal rows, and the weights of their sums among neighbours and the closest."""
         given, order = self.covariates.given, self.covariates.order
         groups = given.groups
         cells = given.cells if groups is None else dense_codes(given.cells, groups)
@@ -73,4 +83,12 @@ class Neighbours:
         entries = (weights / sizes[near]).ravel(), near.ravel()
         starts = np.arange(len(near) + 1) * near.shape[1]
         matrix = sparse.csr_array((*entries, starts), shape=(len(near), len(near)))
-        return cells, matrix
+        return cells, matrix, partial(_closest, places, near[:, min(len(near) - 1, 1)], sizes)
+
+
+def _closest(places: Floats, nearest: Integers, sizes: Integers) -> sparse.csr_array:
+    gaps = np.square(places - places[nearest]).sum(axis=1)
+    count = min(int(CLOSEST * np.sqrt(len(gaps))), len(gaps) - 1)
+    cells = np.flatnonzero(gaps <= np.partition(gaps, count)[count])
+    weights = sizes.sum() / sizes[cells].sum() / sizes[nearest[cells]]
+    return sparse.csr_array((weights, (cells, nearest[cells])), shape=(len(gaps), len(gaps)))

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from kstat.arrays import Integers
 from kstat.errors import KstatError
 from kstat.formula import Design
 from kstat.inference.call import Call, entry_point
+from kstat.inference.conditional.copies import without_copies
 from kstat.inference.conditional.hsconic import CONDITIONAL_HSNIC, HSCONIC, Norm, norm_result
 from kstat.inference.conditional.kci import kci_result
 from kstat.inference.documented import documented
@@ -183,6 +185,13 @@ def require_use_of_regressor(call: Call) -> None:
         raise KstatError('regressor has no meaning without a z, as in "y ~ x | z"; leave it out')
 
 
+def _counted_once(design: Design, rows: Integers | None) -> Design:
+    if rows is None:
+        return design
+    note = f"{design.n - len(rows):,} rows are exact copies of others, and were counted once."
+    return design.take(rows).noted(note)
+
+
 def _checked(call: Call, design: Design) -> Design:
     """The design with two sides, and a note if there is nothing to condition on."""
     if len(design.blocks) != 2:
@@ -190,4 +199,6 @@ def _checked(call: Call, design: Design) -> Design:
     require_use_of_regressor(call)
     note = "There is nothing to condition on, so this is the plain test of independence."
     design = replace(design, one_sided=False)
+    if design.given and design.has_independent_rows:
+        design = _counted_once(design, without_copies(design.given, design.blocks))
     return design.noted(note) if design.given is None else design

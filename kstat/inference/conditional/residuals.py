@@ -14,7 +14,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import rank_quantiles
 from kstat.inference.conditional import bases
 from kstat.inference.conditional.canonical import Table
-from kstat.inference.conditional.columns import drawn_in, in_units, varying
+from kstat.inference.conditional.columns import in_units, tamed, varying
 from kstat.inference.conditional.covariates import Covariates
 from kstat.inference.conditional.eigenfunctions import eigenfunctions, leading
 from kstat.inference.conditional.features import Features
@@ -86,7 +86,7 @@ class Residuals:
 
 def side_table(points: Points) -> Table:
     """A side's varying columns, standardised once any far values are drawn in, and its factors."""
-    columns = np.reshape([drawn_in(column) for column in varying(points)], (-1, points.n))
+    columns = np.reshape([tamed(column) for column in varying(points)], (-1, points.n))
     return Table(in_units(columns), points.nominal)
 
 
@@ -106,7 +106,7 @@ def residuals(block: Points | Embedding, given: Given, rank: int | None = None) 
     if len(columns) > rank:
         columns = z.oriented(standardised(leading(ndtri(shares), rank)))
         shares = np.array([rank_quantiles(column) for column in columns])
-    factors = [codes % max(rank // len(side.factors), 2) for codes in side.factors]
+    factors = _folded(side.factors, rank)
     levels = np.concatenate([np.empty((0, given.n)), *map(_level_functions, factors)])
     fits = [fit_as_they_are(levels[part], z) for part in _parts(len(levels), given.n)]
     # These are far from linear in z, even if the side itself is linear.
@@ -120,6 +120,15 @@ def residuals(block: Points | Embedding, given: Given, rank: int | None = None) 
         return _assemble(fits, fits[0].detail, z, not factors)
     span = regression_on(targets, z).span
     return _assemble(fits, detail_of(span.residuals(targets), span), z, not factors)
+
+
+def _folded(factors: tuple[Integers, ...], rank: int) -> list[Integers]:
+    """The factors, the largest dealt into fewer levels until their contrasts fit the rank."""
+    sizes = np.array([codes.max() + 1 for codes in factors])
+    most = max(
+        (k for k in range(2, rank + 1) if (np.minimum(sizes, k) - 1).sum() <= rank), default=2
+    )
+    return [codes % most for codes in factors]
 
 
 def _parts(count: int, n: int) -> list[slice]:

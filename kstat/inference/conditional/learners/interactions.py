@@ -5,6 +5,7 @@ A term lists its columns, each with the place of its function among that column'
 
 from functools import partial
 from itertools import combinations
+from math import comb
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from kstat.kernels.points import Rows
 
 Term = tuple[tuple[int, int], ...]
 
-# Terms of three columns are tried from the start if z has no more columns than this.
+# Terms of three columns are all tried if z has no more columns than this, and else screened.
 MOST_IN_TRIPLES = 12
 MOST_FACTORS, FREQUENCIES = 4, 10
 SHORTLIST, MOST_GENERATIONS = 40, 5
@@ -34,6 +35,9 @@ class Interactions:
         if len(columns) <= MOST_IN_TRIPLES:
             self._terms += [((a, k), (b, 1 - k)) for a, b in pairs for k in (0, 1)]
             self._terms += [((a, 0), (b, 0), (c, 0)) for a, b, c in combinations(columns, 3)]
+        else:
+            self._terms += _promising_triples(task)
+        self._chance = 2 * np.log(max(len(self._terms), comb(len(columns), 3)))
         self._values = unit_length(_values(task.inputs, self._terms, task.sample))
 
     def propose(self, task: Task) -> Proposal:
@@ -45,7 +49,7 @@ class Interactions:
         return self._grown(task, MOST_GENERATIONS, RELATIVE_COST / growth)
 
     def _grown(self, task: Task, generations: int, cost: float = 0.0) -> Proposal:
-        chance = 2 * np.log(len(self._terms))
+        chance = self._chance
         places, share = _taken(task, self._values, 2 + chance)
         terms = [self._terms[at] for at in places]
         chance *= len(terms)
@@ -63,6 +67,19 @@ class Interactions:
                 break
         gain = float(task.gain(share, len(terms))) - chance
         return Proposal(partial(_values, task.inputs, terms), len(terms), gain, chance)
+
+
+def _promising_triples(task: Task) -> list[Term]:
+    """The products of three columns that the first residual follows best."""
+    columns = task.inputs[:, task.sample]
+    scores = np.zeros((len(columns),) * 3)
+    for first, column in enumerate(columns[:-2]):
+        later = columns[first + 1 :]
+        products = np.inner(later * (column * task.residuals[0]), later)
+        scores[first, first + 1 :, first + 1 :] = np.triu(products, 1) ** 2
+    best = np.argsort(-scores.round(9), axis=None, kind="stable")[:SHORTLIST]
+    triples = np.column_stack(np.unravel_index(best, scores.shape)).tolist()
+    return [((a, 0), (b, 0), (c, 0)) for a, b, c in triples if a < b < c]
 
 
 def _taken(task: Task, values: Floats, costs: Floats | float) -> tuple[list[int], float]:

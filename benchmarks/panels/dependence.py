@@ -118,6 +118,8 @@ LEVEL = {
     "few clusters, given z": lambda r: given_noise(r, trial(r, [12] * 5 + [2] * 30, 5, 0.7)),
     "a sawtooth season": lambda r: both(r, np.arange(300) % 10 / 4),
     "two years of weeks": lambda r: both(r, wave(104, 52), 0.3),
+    "a December peak": lambda r: both(r, 2.5 * (np.arange(180) % 12 == 11)),
+    "three years of weeks": lambda r: both(r, 0.9 * wave(156, 52) + 0.5 * wave(156, 26), 0.2),
 }
 POWER = {
     "5 large clusters in one arm": lambda r: trial(r, [10] * 5 + [1] * 40, 5, 0.3, 1.5),
@@ -153,8 +155,13 @@ UNTUNED_LEVEL = {
     "two trends, given z": lambda r: given_noise(r, both(r, 2 * ramp(200))),
     "a season, given z": lambda r: given_noise(r, both(r, 0.9 * wave(240, 12))),
     "3 large clusters, given z": lambda r: given_noise(r, trial(r, [20] * 3 + [4] * 25, 3, 0.4)),
-    "a December peak": lambda r: both(r, 2.5 * (np.arange(180) % 12 == 11)),
-    "three years of weeks": lambda r: both(r, 0.9 * wave(156, 52) + 0.5 * wave(156, 26), 0.2),
+    "a random weekly pattern": lambda r: both(r, np.resize(0.6 * r.normal(size=7), 140), 0.2),
+    "a random daily pattern": lambda r: both(r, np.resize(0.7 * r.normal(size=24), 480), 0.3),
+    "a random smooth curve": lambda r: both(
+        r, np.cos(np.outer(np.pi * ramp(200), range(1, 6))) @ r.normal(0, 0.5, 5)
+    ),
+    "quarters and a trend": lambda r: both(r, np.resize([1, 0, -0.6, 0.3], 80) + 1.5 * ramp(80)),
+    "a square wave": lambda r: both(r, 1.2 * (np.arange(240) % 40 < 20)),
 }
 UNTUNED_POWER = {
     "rare event in triples": lambda r: events(r, [3] * 150, 20, 0.04, ratio=5),

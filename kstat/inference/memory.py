@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.formula import Design
@@ -24,8 +24,8 @@ from kstat.nulls.series import FEWEST_BLOCKS, mean_lag
 # These are tuned on the panels series-level, dependence-level and their twins for power.
 # Prominences: of a peak that may be a trend or a season, and of one that surely is.
 POSSIBLE_PEAK, SURE_PEAK = 3.5, 40.0
-# Less will do at the harmonics of a clear peak.
-POSSIBLE_HARMONIC = 1.2
+# A season may be shared if the product of its period and the two sides' p-values is below this.
+POSSIBLE_SEASON, LONGEST_PERIOD = 3e-3, 10_000
 # With this share of both sides in shared peaks, even the fine kernels see little else.
 MOST_SHARED = 0.3
 # Rednesses: beyond the first a memory may be long, and beyond the second it is.
@@ -121,10 +121,20 @@ def _bands(design: Design, spectra: list[Periodogram]) -> Bands:
     peaks = sure | (shared > POSSIBLE_PEAK)
     if sure.any() and min(x.share(peaks), y.share(peaks)) > MOST_SHARED:
         raise _shared_pattern(design, x.centre(peaks), len(peaks))
-    clear = shared > 2 * POSSIBLE_PEAK
-    if clear.any() and (season := x.centre(clear)) > SLOW_BAND:
-        peaks |= harmonics(season, len(peaks)) & (shared > POSSIBLE_HARMONIC)
-    return Bands(x.cosines, common, peaks)
+    return Bands(x.cosines, common, peaks | (common & _shared_season(x, y)))
+
+
+def _shared_season(x: Periodogram, y: Periodogram) -> Booleans:
+    """The frequencies round the harmonics of the likeliest season that both sides may have."""
+    count = len(x.counts)
+    periods = np.arange(2, min(count // 3, LONGEST_PERIOD) + 1)
+    if not len(periods):
+        return np.zeros(count, dtype=bool)
+    weaker, stronger = np.sort([x.season_pvalues(periods), y.season_pvalues(periods)], axis=0)[::-1]
+    # There are more long periods than short ones to pass by chance.
+    chances = periods * weaker * np.maximum(stronger, weaker**2)
+    near = np.abs(np.arange(count)[:, None] - harmonics(periods, count)[chances.argmin()]) <= 2.5
+    return np.asarray(near.any(axis=1) & (chances.min() < POSSIBLE_SEASON))
 
 
 def _require_many_memories(

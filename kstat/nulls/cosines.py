@@ -107,8 +107,6 @@ class Bands:
         return places
 
 
-def harmonics(frequency: float, count: int) -> Booleans:
-    """Which of ``count`` frequencies lie next to a multiple of this one, or to its alias."""
-    multiples = frequency * np.arange(2, MOST_HARMONICS + 1) % (2 * count)
-    aliases = np.minimum(multiples, 2 * count - multiples)
-    return np.asarray((np.abs(np.arange(count)[:, None] - aliases) <= 2.5).any(axis=1))
+def harmonics(periods: Integers, count: int) -> Floats:
+    """The frequencies of each period's first harmonics, in a series of ``count`` times."""
+    return np.outer(2 * count / periods, np.arange(1, MOST_HARMONICS + 1))

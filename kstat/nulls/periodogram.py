@@ -7,13 +7,14 @@ import numpy as np
 from scipy import ndimage, special
 
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.nulls.cosines import Cosines
+from kstat.nulls.cosines import Cosines, harmonics
 from kstat.nulls.units import indicators
 
 # A frequency's background is the larger of the median energies of so many round it.
-BACKGROUND_WIDTHS = (21, 101)
-# The median of χ²₃/3.
-CHANCE_MEDIAN = 0.789
+# The spectrum is flatter once whitened, which allows a wider and steadier median.
+WIDTHS, WHITENED_WIDTHS = (21, 101), (41, 101)
+# The median of χ²₁.
+CHANCE_MEDIAN = 0.455
 # Features with less than this share of the variance are not searched for peaks.
 LEAST_SHARE = 0.02
 # Several series move together at a frequency if their mean has this F ratio there.
@@ -83,23 +84,43 @@ class Periodogram:
         rho = self.autocorrelations[:3].max()
         return float(self.counts.sum() / self.counts[0] * (1 - rho) / (1 + rho))
 
-    def prominence(self, *, whitened: bool) -> Floats:
-        """How many times the energy round each frequency exceeds its background, in any feature.
+    def _over_background(self, *, whitened: bool) -> Floats:
+        """The common energy over its background, at each frequency above 0.
 
         ``whitened`` divides by an autoregression's spectrum first, so that memory makes no peak.
         """
-        if len(self.counts) < 2:
-            return np.zeros(1)
         rho = self.autocorrelations * whitened
         energy = self.common_energy[1:] * ((1 - rho) ** 2 + 2 * np.outer(self._steps, rho))
-        # A wave of any phase falls mostly on three neighbours. By chance their mean is χ²₃/3.
-        smooth = ndimage.uniform_filter1d(energy, 3, axis=0)
         medians = [
-            [ndimage.median_filter(c, min(width, len(c) | 1), mode="mirror") for c in smooth.T]
-            for width in BACKGROUND_WIDTHS
+            [ndimage.median_filter(c, min(width, len(c) | 1), mode="mirror") for c in energy.T]
+            for width in (WHITENED_WIDTHS if whitened else WIDTHS)
         ]
-        background = np.max(medians, axis=0).T / CHANCE_MEDIAN + 1e-9 * energy.mean() + 1e-300
-        return np.append(0, ndimage.maximum_filter1d((smooth / background).max(axis=1), 3))
+        background = np.max(medians, axis=0).T / CHANCE_MEDIAN
+        return np.asarray(energy / (background + 1e-9 * energy.mean() + 1e-300))
+
+    def prominence(self, *, whitened: bool) -> Floats:
+        """How many times the energy round each frequency exceeds its background, in any feature."""
+        if len(self.counts) < 2:
+            return np.zeros(1)
+        # A wave of any phase falls mostly on three neighbours. By chance their mean is χ²₃/3.
+        ratios = ndimage.uniform_filter1d(self._over_background(whitened=whitened), 3, axis=0)
+        return np.append(0, ndimage.maximum_filter1d(ratios.max(axis=1), 3))
+
+    def season_pvalues(self, periods: Integers) -> Floats:
+        """The evidence of a season of each period, from the energy at its first few harmonics.
+
+        A sharp season, such as a peak in December, may have no harmonic that stands out alone.
+        """
+        ratios = self._over_background(whitened=True)[:, :3]
+        totals = np.vstack([np.zeros(ratios.shape[1]), np.cumsum(ratios, axis=0)])
+        centres = harmonics(periods, len(self.counts))
+        ends = np.clip([np.ceil(centres - 1.25) - 1, np.floor(centres + 1.25)], 0, len(ratios))
+        before, last = np.where(centres <= len(self.counts), ends, 0).astype(np.intp)
+        sums, degrees = (
+            np.cumsum(totals[last] - totals[before], axis=1),
+            np.cumsum(last - before, 1),
+        )
+        return np.asarray(special.chdtrc(np.maximum(degrees, 1)[..., None], sums).min(axis=(1, 2)))
 
     def centre(self, peaks: Booleans) -> float:
         """The frequency of the highest of these peaks."""

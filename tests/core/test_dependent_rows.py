@@ -79,6 +79,7 @@ def test_a_few_large_clusters_in_one_group_hold_the_level():
     [
         lambda rng: TIMES / 50 + rng.normal(size=(2, 120)),
         lambda rng: SEASON + rng.normal(size=(2, 120)),
+        lambda rng: 2.5 * (TIMES % 12 == 11) + rng.normal(size=(2, 120)),
         lambda rng: rng.normal(size=(2, 120)).cumsum(axis=1),
         lambda rng: (rng.normal(size=120).cumsum(), TIMES < 50),
     ],

@@ -19,6 +19,7 @@ from kstat.inference.conditional.learners.proposal import Task, forward_selectio
 from kstat.inference.conditional.learners.trees import _move_faces
 from kstat.inference.conditional.projection import Projection
 from kstat.inference.conditional.random_field import RandomField
+from kstat.inference.conditional.scores import components, score_sums
 
 FORMULA = "y ~ x | z"
 MEANS = {
@@ -51,6 +52,16 @@ def test_the_residuals_keep_little_of_a_shared_effect(name, n):
 @pytest.mark.parametrize("name", ["rules", "two ridges"])
 def test_an_effect_is_found_beside_an_intricate_z(name):
     assert kci_test(FORMULA, confounded(MEANS[name], 600, effect=0.35)).pvalue < 1e-4
+
+
+def test_a_strong_linear_effect_leaves_no_trace_in_the_detail():
+    def ratio(seed):
+        data = confounded(lambda z: 2 * z.sum(axis=1), 400, seed, 3)
+        adjustment = Adjustment.of(build_design(FORMULA, data), "auto")
+        sums = score_sums(components(*adjustment.sides, adjustment.given)[-1])
+        return sums.statistic / sums.covariance.trace()
+
+    assert np.mean([ratio(seed) for seed in range(40)]) < 1.12
 
 
 def test_a_linear_effect_spends_few_degrees_of_freedom():

@@ -20,6 +20,9 @@ MOST_ROUNDS = 3
 # Series that gain less may be chance, and call up no costly learner: on all rows, and on a sample.
 # Tuned on the panel conditional-learned.
 CLEAR_GAIN, CLEAR_GAIN_IF_SAMPLED = 8, 16
+# Where z explains this share of a side, functions of the side are too wavy in z for one link.
+# Tuned on the panel conditional.
+STRONG_SHARE = 0.7
 FLAT_FIT = 1e-6
 # A link on a fit with more leverage would explain a target by its own weight in that fit.
 MOST_LINK_LEVERAGE = 0.2
@@ -51,10 +54,10 @@ class Learned(Residualiser):
         self._saturate(targets, start)
 
     def follow(self, targets: Floats) -> None:
-        """Add a link along the fit, and more series if z's effect has proved not to be linear."""
-        is_curved = self.complexity > 0
+        """Add a link along the fit, and more series unless z's effect is linear and moderate."""
+        needs_more = self.complexity > 0 or self.left(self.guide).var() < 1 - STRONG_SHARE
         self._follow_link(targets)
-        if is_curved:
+        if needs_more:
             self.sketch(targets)
 
     def sketch(self, targets: Floats) -> None:

@@ -23,9 +23,11 @@ from kstat.nulls.series import FEWEST_BLOCKS, mean_lag
 
 # These are tuned on the panels series-level, dependence-level and their twins for power.
 # Prominences: of a peak that may be a trend or a season, and of one that surely is.
-POSSIBLE_PEAK, SURE_PEAK = 3.5, 40.0
-# A season may be shared if the product of its period and the two sides' p-values is below this.
-POSSIBLE_SEASON, LONGEST_PERIOD = 3e-3, 10_000
+POSSIBLE_PEAK, SURE_PEAK = 4.5, 40.0
+# A season may be shared if the product of the two sides' p-values and its prior odds is below this.
+POSSIBLE_SEASON, LONGEST_PERIOD = 2e-4, 10_000
+# The odds are even for the calendar's own periods, and grow with the length of any other.
+USUAL_PERIODS, UNUSUAL_ODDS = (4, 7, 12, 24, 52, 365), 20
 # With this share of both sides in shared peaks, even the fine kernels see little else.
 MOST_SHARED = 0.3
 # Rednesses: beyond the first a memory may be long, and beyond the second it is.
@@ -131,8 +133,8 @@ def _shared_season(x: Periodogram, y: Periodogram) -> Booleans:
     if not len(periods):
         return np.zeros(count, dtype=bool)
     weaker, stronger = np.sort([x.season_pvalues(periods), y.season_pvalues(periods)], axis=0)[::-1]
-    # There are more long periods than short ones to pass by chance.
-    chances = periods * weaker * np.maximum(stronger, weaker**2)
+    odds = np.where(np.isin(periods, USUAL_PERIODS), 1, UNUSUAL_ODDS * periods)
+    chances = odds * weaker * np.maximum(stronger, weaker**2)
     near = np.abs(np.arange(count)[:, None] - harmonics(periods, count)[chances.argmin()]) <= 2.5
     return np.asarray(near.any(axis=1) & (chances.min() < POSSIBLE_SEASON))
 

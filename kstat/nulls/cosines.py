@@ -20,7 +20,7 @@ SLOW_SHARE, FEWEST_SLOW, MOST_SLOW = 1 / 6, 4, 64
 MOST_HARMONICS = 8
 # A wave leaks up to a fifth of its energy beyond its two nearest cosines, and its harmonics may go
 # unseen. So the draws take the tied frequencies to be this much stronger than they are.
-LEAKAGE = 1.3
+LEAKAGE = 1.2
 # A series' two ends leave its cosines slightly correlated. That tells where one side's kernel is
 # nearly diagonal in them, as a narrow kernel on time is, so all draws are made this much larger.
 END_EFFECT = 1.02

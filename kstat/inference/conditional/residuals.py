@@ -189,7 +189,7 @@ def _assemble(fits: list[Fit], detail: Features, z: Covariates, is_numeric: bool
         neighbours=neighbours,
         strength=float(strength),
         is_intricate=is_intricate,
-        unresolved=unresolved_share(complexity, strength * z.given.m / n, len(middle.inputs)),
+        unresolved=unresolved_share(complexity, strength, len(middle.inputs), z.given.m / n),
     )
 
 

@@ -64,8 +64,9 @@ def test_a_strong_linear_effect_leaves_no_trace_in_the_detail():
     assert np.mean([ratio(seed) for seed in range(40)]) < 1.12
 
 
-def test_a_linear_effect_spends_few_degrees_of_freedom():
-    results = [kci_test(FORMULA, confounded(lambda z: z.sum(1), 300, seed)) for seed in range(9)]
+def test_a_moderate_linear_effect_spends_few_degrees_of_freedom():
+    draws = (confounded(lambda z: z.mean(axis=1), 300, seed) for seed in range(9))
+    results = [kci_test(FORMULA, data) for data in draws]
     assert np.median([result.parameters["df_y"] for result in results]) < 22
 
 

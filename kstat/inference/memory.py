@@ -119,7 +119,9 @@ def _bands(design: Design, spectra: list[Periodogram]) -> Bands:
     weaker, stronger = np.sort([side.prominence(whitened=True) for side in spectra], axis=0)
     # A clear peak on one side lends some weight to a faint one on the other.
     shared = common * np.minimum(np.sqrt(weaker * stronger), 1.4 * weaker)
-    sure = common & (np.minimum(*(s.prominence(whitened=False) for s in spectra)) > SURE_PEAK)
+    # Whitening brings a season out, but flattens a trend.
+    plain = np.minimum(*(side.prominence(whitened=False) for side in spectra))
+    sure = common & (np.maximum(plain, weaker) > SURE_PEAK)
     peaks = sure | (shared > POSSIBLE_PEAK)
     if sure.any() and min(x.share(peaks), y.share(peaks)) > MOST_SHARED:
         raise _shared_pattern(design, x.centre(peaks), len(peaks))

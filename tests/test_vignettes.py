@@ -73,7 +73,9 @@ CLAIMS = {
     "7-beyond-testing": [
         "means.distances.loc['Adelie', 'Chinstrap'] < means.distances['Gentoo'].iloc[:2].min()",
         "signs.loc['Adelie', 'positive'] + signs.loc['Chinstrap', 'negative'] > 0.9 * len(two)",
-        "selection.selected[:2] == ('body_mass_g', 'bill_depth_mm')",
+        "selection.tidy().variable.tolist()[:2] == ['body_mass_g', 'bill_depth_mm']",
+        "{'body_mass_g', 'bill_length_mm'} <= set(selection.selected)",
+        "selection.tidy().p_value.iloc[1] > 0.005",
         "'flipper_length_mm' not in selection.selected",
         "reduction.dim == 2 and reduction.explained > 0.95 and recovered == 100",
         "(initials[layout.grid][1:] == initials[layout.grid][:-1]).mean() > 0.75",

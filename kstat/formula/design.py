@@ -124,6 +124,11 @@ class Block:
         """Whether every variable holds numbers or levels."""
         return all(variable.has_columns for variable in self.variables)
 
+    @property
+    def columns(self) -> list[NDArray[Any]]:
+        """Each column of numbers or of codes, if the block `has_columns`."""
+        return [c for v in self.variables for c in v.values.reshape(len(v.values), -1).T]
+
     def take(self, rows: Integers) -> "Block":
         """The block on some of its rows, given by position."""
         return Block(tuple(variable.take(rows) for variable in self.variables))

@@ -40,8 +40,7 @@ class Calendar:
         if not block.has_columns:
             return False
         lags = {1, self._period(features)}
-        columns = (c for v in block.variables for c in v.values.reshape(len(features), -1).T)
-        return all(self._is_smooth(c) or self._repeats(c, lags) for c in columns)
+        return all(self._is_smooth(c) or self._repeats(c, lags) for c in block.columns)
 
     def repeats(self, codes: Integers) -> bool:
         """Whether these levels come round regularly, or seldom change."""

@@ -5,7 +5,7 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
-from kstat.formula import Block, Design, Variable
+from kstat.formula import Design, Variable
 from kstat.nulls import units
 from kstat.nulls.clusters import WholeClusters, cluster_values, exchangeable_classes
 
@@ -52,8 +52,10 @@ def whole_clusters(
     if classes is None or design.n > MOST_PERMUTED_ROWS:
         return None
     for side in (1, 0):
-        codes = _row_codes(design.blocks[side])
-        values = None if codes is None else cluster_values(clusters, codes)
+        block = design.blocks[side]
+        values = (
+            cluster_values(clusters, dense_codes(*block.columns)) if block.has_columns else None
+        )
         if (
             values is not None
             and _explained(features[side], classes[clusters]) <= 1 - LEAST_PERMUTED
@@ -78,9 +80,3 @@ def _explained(features: Floats, codes: Integers) -> float:
     """The share of centred features' variance that lies between the codes."""
     between = np.square(units.indicators(codes) @ features).sum(axis=1) / np.bincount(codes)
     return float(between.sum() / (np.square(features).sum() or 1))
-
-
-def _row_codes(block: Block) -> Integers | None:
-    if not block.has_columns:
-        return None
-    return dense_codes(*(c for v in block.variables for c in v.values.reshape(len(v.values), -1).T))

@@ -23,10 +23,10 @@ def without_copies(z: Block, sides: Sequence[Block]) -> Integers | None:
     if not all(block.has_columns for block in blocks):
         return None
     for block in blocks:
-        first = np.sort(_columns(block)[0])
+        first = np.sort(block.columns[0])
         if np.count_nonzero(first[1:] == first[:-1]) < FEWEST_COPIES:
             return None
-    codes = [dense_codes(*_columns(block)) for block in blocks]
+    codes = [dense_codes(*block.columns) for block in blocks]
     rows = np.sort(np.unique(dense_codes(*codes), return_index=True)[1])
     copies = len(codes[0]) - len(rows)
     for at, own in enumerate(codes):
@@ -35,10 +35,6 @@ def without_copies(z: Block, sides: Sequence[Block]) -> Integers | None:
         if is_unlikely and copies >= max(_tied_pairs(own[rows]) / 3, FEWEST_COPIES):
             return rows
     return None
-
-
-def _columns(block: Block) -> list[Integers]:
-    return [column for v in block.variables for column in v.values.reshape(len(v.values), -1).T]
 
 
 def _tied_pairs(codes: Integers) -> float:

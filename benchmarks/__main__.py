@@ -5,6 +5,7 @@ from importlib import import_module
 
 # Each module has run(args), which returns the exit status, and may have add_arguments(parser).
 COMMANDS = {
+    "page": ("page", "write the manual's page of measurements"),
     "simulate": ("simulate", "level and power on panels of simulated problems"),
     "intervals": ("hsic.intervals", "coverage of the kernel tests' intervals"),
     "classical-intervals": ("classical.intervals", "coverage of the classical tests' intervals"),

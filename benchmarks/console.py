@@ -1,6 +1,7 @@
 """What the commands share: names to choose from, Markdown tables, and the exit status."""
 
 import argparse
+import sys
 from collections.abc import Callable, Collection
 
 
@@ -36,5 +37,6 @@ def row(*cells: object, digits: int = 2) -> None:
 
 
 def exit_status(missed: list[str]) -> int:
-    print(f"\nmissed: {', '.join(missed)}" if missed else "\nevery bound holds")
+    verdict = f"missed: {', '.join(missed)}" if missed else "every bound holds"
+    print(f"\n{verdict}", file=sys.stderr)
     return int(bool(missed))

@@ -31,7 +31,7 @@ class Panel:
     """Scenarios, the methods to run on them, and a bound on the first method.
 
     ``level`` is the most that any scenario may reject, for true nulls; ``power`` is the least
-    mean rejection rate otherwise.
+    mean rejection rate otherwise. ``words`` describes the scenarios whose names do not.
     """
 
     name: str
@@ -41,6 +41,7 @@ class Panel:
     peers: dict[str, Method] = field(default_factory=dict)
     level: float | None = None
     power: float = 0.0
+    words: dict[str, str] = field(default_factory=dict)
 
 
 def one_by_one(pvalue: Callable[[str, dict[str, np.ndarray], int], float]) -> Method:

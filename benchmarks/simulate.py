@@ -62,24 +62,38 @@ def holds(panel: Panel, rates: np.ndarray, runs: int) -> bool:
     return bool(rates.mean() >= panel.power)
 
 
+def sentence_case(words: str) -> str:
+    return words[0].upper() + words[1:]
+
+
+def percents(rates: np.ndarray | list[float], runs: int) -> list[str]:
+    """With a decimal only where the runs can resolve one."""
+    return [f"{100 * rate:.{int(runs > 100)}f}" for rate in rates]
+
+
 def run_panel(panel: Panel, args: argparse.Namespace) -> bool:
     """Print the panel's table in Markdown and say whether its bound holds."""
     peers = {} if args.no_peers else panel.peers
-    methods = panel.methods | peers
     names = [name for name in panel.scenarios if not args.only or name in args.only]
     if not names:
         return True
-    print(f"\n{panel.name}: {panel.title}; {args.runs} data sets each, rejections at {ALPHA:.0%}")
-    header("Scenario", *methods)
+    peer_runs = args.peer_runs or args.runs
+    fewer = f" ({peer_runs} for {', '.join(peers)})" if peers and peer_runs != args.runs else ""
+    print(f"\n{sentence_case(panel.title)}. Percent rejected, of {args.runs} data sets{fewer}.")
+    header("Scenario", *panel.methods, *peers)
     rows = []
     for name in names:
         seed = [args.seed, zlib.crc32(name.encode())]
         rates = partial(rejection_rates, panel.scenarios[name], seed=seed)
-        rows.append(rates(panel.methods, args.runs))
-        if peers:
-            rows[-1] += rates(peers, args.peer_runs or args.runs)
-        row(name, *rows[-1], digits=3)
-    row("mean", *np.mean(rows, axis=0), digits=3)
+        rows.append(rates(panel.methods, args.runs) + (rates(peers, peer_runs) if peers else []))
+        if not args.summary:
+            words = panel.words.get(name, name.replace("_", " "))
+            row(sentence_case(words), *percents(rows[-1], args.runs))
+    means = percents(np.mean(rows, axis=0), args.runs * len(names))
+    row(f"**Mean of {len(names)}**", *(f"**{mean}**" for mean in means))
+    if args.summary:
+        row("Lowest", *percents(np.min(rows, axis=0), args.runs))
+        row("Highest", *percents(np.max(rows, axis=0), args.runs))
     partial_power = panel.level is None and len(names) < len(panel.scenarios)
     return partial_power or holds(panel, np.array(rows)[:, 0], args.runs)
 
@@ -91,6 +105,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", metavar="SCENARIO", help="run these scenarios alone")
     parser.add_argument("--no-peers", action="store_true", help="run kstat alone")
+    parser.add_argument("--summary", action="store_true", help="give the mean and the range alone")
 
 
 def run(args: argparse.Namespace) -> int:

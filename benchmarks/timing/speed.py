@@ -82,8 +82,7 @@ def meets_target(job: Job) -> bool:
     complete = own is not None and None not in peers.values()
     ratio = min(seconds for seconds, _ in peers.values()) / own[0] if complete and peers else None
     others = "; ".join(f"{who} {cell(result)}" for who, result in peers.items())
-    ratios = [f"{value:.3g}×" if value else "" for value in (ratio, job.target)]
-    row(job.title, cell(own), others, *ratios)
+    row(job.title, cell(own), others, f"{ratio:.3g}×" if ratio else "")
     return complete and (job.target is None or ratio >= job.target)
 
 
@@ -93,5 +92,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     chosen = starting_with(args.names, JOBS)
-    header("Job", "kstat", "Peers", "Ratio", "Target", labels=3)
+    header("Job", "kstat", "Peers", "Times as fast", labels=3)
     return exit_status([name for name in chosen if not meets_target(JOBS[name])])

@@ -9,7 +9,7 @@ crash or such a formula.
 """
 
 import argparse
-import time
+import sys
 import traceback
 import warnings
 import zlib
@@ -181,32 +181,39 @@ def examine(question: Question, tally: Tally, rng: np.random.Generator) -> None:
                 tally.misses.append(found)
 
 
-def report(tally: Tally, examples: int) -> None:
-    """Print the findings."""
+def report(tally: Tally, tables: int, examples: int) -> None:
+    """Print the counts, and on standard error the cases behind them."""
     lists = {
-        "Exceptions other than KstatError": tally.crashes,
-        f"kernel_test above {NOTHING}, and a named test below {SURE:g}": tally.misses,
+        "Errors other than a refusal": tally.crashes,
+        f"`kernel_test` gives p > {NOTHING}, and a named test p < {SURE:g}": tally.misses,
         "The same, where the named test's own permutations refute its law": tally.false_alarms,
     }
-    for title, lines in lists.items():
-        print(f"\n{title}: {len(lines)}", *(f"  {line}" for line in lines), sep="\n")
-    print(f"\nRefusals: {sum(map(len, tally.refusals.values()))}")
-    for place, lines in sorted(tally.refusals.items(), key=lambda item: -len(item[1])):
-        own = sum(line.startswith("kernel_test") for line in lines)
-        print(f"{len(lines):5d} ({own} of kernel_test)  {place}")
-        print(*(f"        {line[:400]}" for line in lines[:examples]), sep="\n")
-    header("Left side shuffled", "Formulas", f"Rejected at {ALPHA:.0%}")
+    refused = [line for lines in tally.refusals.values() for line in lines]
+    header("Counted", "Number")
+    for title, count in {
+        "Tables": tables,
+        "Formulas": tally.asked,
+        "Tests": tally.calls,
+        "Refusals by `kernel_test`": sum(line.startswith("kernel_test") for line in refused),
+        **{title: len(lines) for title, lines in lists.items()},
+    }.items():
+        row(title, f"{count:,}")
+    header("Left side shuffled", "Formulas", "Percent rejected")
     everything = [pvalue for pvalues in tally.shuffled.values() for pvalue in pvalues]
-    for kind, pvalues in {**tally.shuffled, "all": everything}.items():
+    for kind, pvalues in {**tally.shuffled, "**All**": everything}.items():
         tested = pd.Series(pvalues, dtype=float).dropna()
-        row(kind, f"{len(tested):,}", f"{(tested <= ALPHA).mean():.1%}")
+        row(kind, f"{len(tested):,}", f"{100 * (tested <= ALPHA).mean():.1f}")
+    shown = {place: lines[:examples] for place, lines in tally.refusals.items()}
+    for title, lines in (lists | shown).items():
+        if lines:
+            print(title, *(f"    {line[:400]}" for line in lines), sep="\n", file=sys.stderr)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tables", type=int, default=300, help="how many, drawn at random")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rows", type=int, default=500, help="the most rows taken of a table")
-    parser.add_argument("--examples", type=int, default=1, help="refusals shown for each cause")
+    parser.add_argument("--examples", type=int, default=0, help="refusals shown for each cause")
     parser.add_argument("--only", nargs="+", metavar="PACKAGE/TABLE")
 
 
@@ -221,7 +228,5 @@ def run(args: argparse.Namespace) -> int:
         rng = np.random.default_rng([args.seed, zlib.crc32(table.encode())])
         for question in list(questions(table, load(table, args.rows, rng), rng)):
             examine(question, tally, rng.spawn(1)[0])
-    seconds = time.process_time()
-    print(f"{len(tables)} tables, {tally.asked:,} formulas, {tally.calls:,} tests, {seconds:.0f} s")
-    report(tally, args.examples)
+    report(tally, len(tables), args.examples)
     return int(bool(tally.crashes or tally.misses))

@@ -119,7 +119,7 @@ def show(experiment, runs, seed):
     rates = kstat.power(
         experiment.generate, experiment.tests, grid, runs=runs, n_resamples=RESAMPLES, rng=seed
     ).tidy()
-    print(f"\n{experiment.title}; {runs} runs")
+    print(f"\n{experiment.title}; {runs} data sets.")
     header(experiment.parameter, *experiment.values)
     for label, own in rates.groupby("test", sort=False):
         printed = experiment.printed.get(label, [None] * len(own))

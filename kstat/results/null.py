@@ -60,6 +60,9 @@ class NullDistribution:
         Whether the p-value also allows for other statistics than the one that was drawn.
     n_extreme : int or None
         How many of the draws went as far as the observed statistic, as the p-value counted them.
+    n_planned : int
+        How many draws were to be made. It exceeds their number where the first ones settled the
+        matter.
     title, statistic_name : str
         The null in a few words, which end the test's title; and the statistic's printed name.
     details : Details
@@ -80,6 +83,7 @@ class NullDistribution:
     is_exhaustive: bool = field(default=False, repr=False)
     is_joined: bool = field(default=False, repr=False)
     n_extreme: int | None = field(default=None, repr=False)
+    n_planned: int = field(default=0, repr=False)
     title: str = field(default="", repr=False)
     statistic_name: str = field(default="T", repr=False)
     details: Details = field(default_factory=Details, repr=False)

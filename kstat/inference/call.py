@@ -64,7 +64,7 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
         settings = Options(n_jobs=given.get("n_jobs"), progress=given.get("progress", True))
         # Overflow is caught where it matters, by checks that can name the variable.
         with (
-            working(settings.n_jobs, settings.progress),
+            working(settings.n_jobs, settings.progress, function.__name__),
             np.errstate(over="ignore", invalid="ignore"),
         ):
             token, hinted = _PASSED.set(frozenset(kwargs)), _HINTS.set([])

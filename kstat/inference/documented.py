@@ -88,7 +88,7 @@ SHARED = {
     ),
     "conf_level": ("float", "The level of the effect's interval."),
     "n_jobs": ("int", "How many cores to use; None takes all. It does not change the result."),
-    "progress": ("bool", "Whether to show a bar once the work has lasted two seconds."),
+    "progress": ("bool", "Whether a call that takes over a second or two shows a bar."),
 }
 
 # How each kind of test is called without a formula.

@@ -10,23 +10,22 @@ import concurrent.futures.thread  # noqa: F401
 import os
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from kstat.runtime.progress import Progress, Stage, can_show_bar
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-SECONDS_BEFORE_BAR = 2.0
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:
@@ -91,43 +90,55 @@ class Pool:
                     future.set_exception(error)
 
 
-class _ProcessLimit:
-    """OpenBLAS has one limit for the process, and MKL one for each thread.
+class _BlasLimit:
+    """BLAS held to one thread, for the threads that ask for it.
 
-    So the first of any concurrent calls sets a limit that lasts until the last has ended, and each
-    thread sets what that leaves unset.
+    OpenBLAS has one limit for the process, which the last of any concurrent calls lifts. MKL has
+    one for each thread, which that thread must lift.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit = ExitStack()
+        self._shared: list[tuple[Any, int]] = []
 
-    def __enter__(self) -> None:
+    def hold(self) -> list[tuple[Any, int]]:
+        """Set the limit, and give the libraries that had another, with theirs."""
+        libraries, held = _libraries(), []
         with self._lock:
-            if self._users == 0:
-                self._hold(_libraries())
             self._users += 1
+            for library in libraries:
+                if (before := library.num_threads) not in (1, None):
+                    held.append((library, before))
+                    library.set_num_threads(1)
+        return held
 
-    def __exit__(self, *_: object) -> None:
+    def lift(self, held: list[tuple[Any, int]]) -> None:
+        """Undo one `hold`."""
         with self._lock:
             self._users -= 1
-            if self._users == 0:
-                self._limit.close()
+            if not self._users:
+                held, self._shared = held + self._shared, []
+            for library, before in held:
+                if self._users and _is_limit_shared(library):
+                    self._shared.append((library, before))
+                else:
+                    library.set_num_threads(before)
 
-    def _hold(self, libraries: Any) -> None:
-        # Only the thread that set the limit may lift it, and the first call need not end last.
-        keeper = self._limit.enter_context(Pool(1))
-        limit = keeper.submit(lambda: libraries.limit(limits=1).__enter__()).result()
-        self._limit.callback(lambda: keeper.submit(limit.__exit__, None, None, None).result())
+
+@cache
+def _is_limit_shared(library: Any) -> bool:
+    """Whether another thread sees the limit that this one is holding."""
+    with Pool(1) as pool:
+        return bool(pool.submit(lambda: library.num_threads == 1).result())
 
 
-_process_limit = _ProcessLimit()
+_blas_limit = _BlasLimit()
 
 
 def _forget_other_threads() -> None:
-    global _process_limit
-    _process_limit = _ProcessLimit()
+    global _blas_limit
+    _blas_limit = _BlasLimit()
 
 
 at_fork(after_in_child=_forget_other_threads)
@@ -136,12 +147,12 @@ at_fork(after_in_child=_forget_other_threads)
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread for whatever this thread does in the body."""
-    with _process_limit, ExitStack() as stack:
-        for library in _libraries().lib_controllers:
-            if (before := library.num_threads) not in (1, None):
-                stack.callback(library.set_num_threads, before)
-                library.set_num_threads(1)
+    limit = _blas_limit
+    held = limit.hold()
+    try:
         yield
+    finally:
+        limit.lift(held)
 
 
 @cache
@@ -149,18 +160,16 @@ def _libraries() -> Any:
     import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be loaded to be found.
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
-    """The settings of the call in progress."""
+    """The settings of the call in progress. ``bar`` is None where its loops are not to be shown."""
 
     threads: int
-    progress: bool
-    started: float = field(default_factory=time.monotonic)
+    bar: Progress | None = None
     stopped: threading.Event | None = None
-    bar_is_open: threading.Event = field(default_factory=threading.Event)
 
 
 _job: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -174,20 +183,29 @@ def _cores() -> int:
 
 
 @contextmanager
-def working(n_jobs: int | None = None, progress: bool = True) -> Iterator[None]:
+def working(
+    n_jobs: int | None = None, progress: bool = True, label: str = "kstat"
+) -> Iterator[None]:
     """Run the body with these settings. A nested call never gets more than its caller has.
 
-    A negative ``n_jobs`` counts back from all cores, as in joblib.
+    A negative ``n_jobs`` counts back from all cores, as in joblib. If the body lasts, a bar with
+    this ``label`` shows, whether or not it has a loop to report on.
     """
-    outer = _job.get() or Job(_cores(), progress)
+    own_bar = None
+    if (outer := _job.get()) is None:
+        own_bar = Progress(label) if progress and can_show_bar() else None
+        outer = Job(_cores(), own_bar)
     wanted = outer.threads if n_jobs is None else n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs
-    threads = max(1, min(wanted, outer.threads))
-    token = _job.set(replace(outer, threads=threads, progress=progress and outer.progress))
+    job = Job(max(1, min(wanted, outer.threads)), outer.bar if progress else None, outer.stopped)
+    limit = _blas_limit
+    held, token = limit.hold(), _job.set(job)
     try:
-        with single_threaded_blas():
-            yield
+        yield
     finally:
         _job.reset(token)
+        limit.lift(held)
+        if own_bar:
+            own_bar.close()
 
 
 def spans(n: int, size: int) -> list[slice]:
@@ -209,22 +227,21 @@ def parallel_map(
 
     Work that ``is_small`` stays on this thread, as waking another would take longer.
     """
-    job = _job.get() or Job(_cores(), progress=True)
-    threaded = job.threads > 1 and len(items) > 1 and not is_small
-    results = _on_threads(work, items, job) if threaded else (work(item) for item in items)
     with ExitStack() as stack:
+        if (job := _job.get()) is None:
+            bar = stack.enter_context(closing(Progress(label))) if can_show_bar() else None
+            job = Job(_cores(), bar)
+        threaded = job.threads > 1 and len(items) > 1 and not is_small
+        results = _on_threads(work, items, job) if threaded else (work(item) for item in items)
         stack.callback(results.close)
-        bar, begun = None, time.monotonic()
-        for done, result in enumerate(results, 1):
-            if bar is not None:
-                bar.update()
-            elif _is_bar_due(job, (time.monotonic() - begun) * (len(items) - done) / done):
-                from tqdm import tqdm
-
-                bar = tqdm(desc=label, total=len(items), initial=done, leave=False, unit="step")
-                stack.enter_context(bar)
-                job.bar_is_open.set()
-                stack.callback(job.bar_is_open.clear)
+        stage = Stage(label, len(items))
+        if job.bar and len(items) > 1:
+            job.bar.stages.append(stage)
+            stack.callback(job.bar.stages.remove, stage)
+        for result in results:
+            stage.done += 1
+            if job.bar:
+                job.bar.draw()
             yield result
 
 
@@ -239,21 +256,13 @@ def seeded_map(
     return parallel_map(lambda task: work(task[0], np.random.default_rng(task[1])), tasks, label)
 
 
-def _is_bar_due(job: Job, seconds_left: float) -> bool:
-    """Whether the call has lasted long, and this part of it will too. One bar shows at a time."""
-    is_long = min(time.monotonic() - job.started, 2 * seconds_left) > SECONDS_BEFORE_BAR
-    if not (job.progress and is_long) or job.bar_is_open.is_set():
-        return False
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-
-
 def _on_threads(
     work: Callable[[Item], Result], items: Sequence[Item], job: Job
 ) -> Generator[Result, None, None]:
     stopped = threading.Event()
     # The pieces inherit the caller's context, which holds NumPy's error state too.
     context = copy_context()
-    context.run(_job.set, replace(job, threads=1, progress=False, stopped=stopped))
+    context.run(_job.set, Job(1, stopped=stopped))
     pending: deque[Future[Result]] = deque()
 
     def piece(item: Item) -> Result:

@@ -8,12 +8,10 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from functools import cached_property
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import Mock
 from zipfile import ZipFile
 
@@ -145,8 +143,7 @@ def test_a_limit_that_blas_keeps_for_each_thread_is_set_on_each(monkeypatch):
             self.num_threads = count
 
     library = ThreadLocalBlas()
-    libraries = SimpleNamespace(lib_controllers=[library], limit=lambda limits: ExitStack())
-    monkeypatch.setattr(threads, "_libraries", lambda: libraries)
+    monkeypatch.setattr(threads, "_libraries", lambda: [library])
     monkeypatch.setattr(threads, "_cores", lambda: 2)
     with working():
         assert library.num_threads == 1

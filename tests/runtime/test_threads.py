@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info
 
 import kstat
 from kstat.runtime import checkpoint, parallel_map, threads
+from kstat.runtime import progress as bars
 
 PENGUINS = kstat.datasets.load("penguins")
 BILLS = "bill_length_mm ~ bill_depth_mm"
@@ -49,15 +50,77 @@ def test_an_interrupt_stops_the_pieces_in_progress(monkeypatch):
 
 @pytest.mark.parametrize("progress", [True, False])
 def test_long_work_shows_a_bar_in_a_terminal(monkeypatch, capsys, progress):
-    monkeypatch.setattr(threads, "SECONDS_BEFORE_BAR", 0)
+    monkeypatch.setattr(bars, "SECONDS_BEFORE_BAR", 0)
+    monkeypatch.setattr(bars, "SECONDS_A_FRAME", 1e-4)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     kstat.hsic_test(BILLS, PENGUINS, progress=progress)
     assert ("Permutations" in capsys.readouterr().err) == progress
 
 
 def test_nested_work_shows_one_bar_at_a_time(monkeypatch, capsys):
-    monkeypatch.setattr(threads, "SECONDS_BEFORE_BAR", 0)
+    monkeypatch.setattr(bars, "SECONDS_BEFORE_BAR", 0)
+    monkeypatch.setattr(bars, "SECONDS_A_FRAME", 1e-4)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with threads.working(n_jobs=1):
         list(parallel_map(lambda _: list(parallel_map(abs, range(3), "Inner")), range(5), "Outer"))
     assert "Inner" not in capsys.readouterr().err.partition("Outer")[2]
+
+
+def test_a_phase_without_a_loop_shows_a_bar_too(monkeypatch, capsys):
+    monkeypatch.setattr(bars, "SECONDS_BEFORE_BAR", 0)
+    monkeypatch.setattr(bars, "SECONDS_A_FRAME", 1e-4)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shown = ""
+    with threads.working(label="Pondering"):
+        for _ in range(3000):
+            if "Pondering" in (shown := shown + capsys.readouterr().err):
+                break
+            time.sleep(0.01)
+    assert "Pondering: working" in shown
+    assert capsys.readouterr().err.endswith(" \r")
+
+
+def test_a_notebook_gets_its_own_bar_which_leaves_nothing():
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    code = """
+import time
+from kstat.runtime import parallel_map, progress, working
+progress.SECONDS_BEFORE_BAR = 0
+print("before")
+with working(1):
+    time.sleep(0.5)
+    list(parallel_map(time.sleep, [0.25, 0.25], "<Sleeping>"))
+"""
+    notebook, sent = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)]), []
+
+    class Client(nbclient.NotebookClient):
+        def process_message(self, message, *place):
+            sent.append(message["content"].get("data", {}).get("text/html", ""))
+            return super().process_message(message, *place)
+
+    Client(notebook).execute()
+    assert any("<progress" in html and "&lt;Sleeping&gt;" in html for html in sent)
+    left = [output.get("text") or output.get("data") for output in notebook.cells[0].outputs]
+    assert [each for each in left if each] == ["before\n"]
+
+
+def test_a_limit_for_the_whole_process_lasts_until_the_last_call_ends(monkeypatch):
+    class SharedBlas:
+        num_threads = 4
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library = SharedBlas()
+    monkeypatch.setattr(threads, "_libraries", lambda: [library])
+    first, second = threads.single_threaded_blas(), threads.single_threaded_blas()
+    first.__enter__(), second.__enter__()
+    first.__exit__(None, None, None)
+    assert library.num_threads == 1
+    second.__exit__(None, None, None)
+    assert library.num_threads == 4
+
+
+def test_a_small_call_starts_no_thread(monkeypatch):
+    monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
+    assert kstat.cor_test(BILLS, PENGUINS).pvalue < 0.001

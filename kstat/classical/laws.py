@@ -6,7 +6,7 @@ about ``mean``.
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -14,7 +14,7 @@ from scipy import special
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_choice
 from kstat.classical.orders import Mass, spelt_out
-from kstat.results import Interval
+from kstat.results import Interval, Law
 from kstat.results.null import Tail
 
 Alternative = Literal["two.sided", "two-sided", "less", "greater"]
@@ -23,6 +23,8 @@ SIGNS = {"two.sided": 0, "less": -1, "greater": 1, "two-sided": 0}
 TAILS: dict[int, Tail] = {0: "both", 1: "upper", -1: "lower"}
 # Above rounding error, so that perfect correlations tie with each other.
 LEAST_UNEXPLAINED = 1e-14
+# Standardised values that are closer than this are equal but for rounding.
+LEAST_STEP = 1e-9
 
 # Set by judgement, down to LEAST_CELL_TOTAL, and checked by the classical-* panels.
 # Past these a test at 5% would reject about 6% or more.
@@ -130,6 +132,19 @@ class ChiSquare(LimitLaw):
         return np.asarray(special.chdtrc(self.df, np.maximum(x, 0)))
 
 
+def extremity(values: Floats, centre: float | Floats, tail: Tail) -> Floats:
+    """The values, reflected where need be so that the large ones speak against the null."""
+    if tail == "upper":
+        return values
+    return np.asarray(centre + (np.abs(values - centre) if tail == "both" else centre - values))
+
+
+def law_pvalue(law: Law, values: Floats, tail: Tail, continuity: float = 0.0) -> Floats:
+    """The p-value of each statistic. The law's parameters may be arrays too."""
+    beyond = extremity(values, law.mean, tail) - continuity
+    return np.minimum(law.sf(beyond) * (2 if tail == "both" else 1), 1.0)
+
+
 def least_expected(df: float, total: float = LEAST_CELL_TOTAL) -> float:
     """The count that every cell must expect for the χ² law to be trusted."""
     return max(LEAST_EXPECTED, total / df)
@@ -145,40 +160,46 @@ def studentised(r: Floats, df: float) -> Floats:
 class Nonnormality:
     """Absolute skewness and excess kurtosis, and the least step between values in sds.
 
-    Those of a permuted sum of products follow from its two sides', as their product.
+    Those of a permuted sum of products follow from its two sides', as their product. Each field
+    is a number, or an array with an entry for each of many columns.
     """
 
-    n: float
-    skew: float
-    kurtosis: float
-    step: float
+    n: Any
+    skew: Any
+    kurtosis: Any
+    step: Any
+
+    @classmethod
+    def from_moments(cls, n: Any, third: Any, fourth: Any, step: Any) -> "Nonnormality":
+        """From the moments of n standardised values, less what chance gives a normal sample."""
+        skew, kurtosis = abs(third) - (6 / n) ** 0.5, abs(fourth - 3) - (24 / n) ** 0.5
+        return cls(n, skew * (skew > 0), kurtosis * (kurtosis > 0), step)
 
     @classmethod
     def of(cls, values: Floats, strata: Integers, mass: Mass) -> "Nonnormality":
-        """Of a centred column, less what chance alone would give a normal sample."""
+        """Of a centred column."""
         mass = spelt_out(mass, len(values))
         n = mass.sum()
         z = values / (np.sqrt(mass @ (values - mass @ values / n) ** 2 / n) or 1.0)
         squares = z * z
-        skew = abs(mass * squares @ z / n) - np.sqrt(6 / n)
-        kurtosis = abs(mass * squares @ squares / n - 3) - np.sqrt(24 / n)
+        third, fourth = mass * squares @ z / n, mass * squares @ squares / n
         if strata.any():
             # Rows move within strata, so the steps are measured from each stratum's least.
             least = np.full(strata.max() + 1, np.inf)
             np.minimum.at(least, strata, z)
             z = z - least[strata]
         steps = np.diff(np.sort(z))
-        return cls(n, max(skew, 0), max(kurtosis, 0), steps[steps > 1e-9].min(initial=n))
+        return cls.from_moments(n, third, fourth, steps[steps > LEAST_STEP].min(initial=n))
 
     @classmethod
     def of_groups(cls, sizes: Integers) -> "Nonnormality":
         """Of the groups' indicators, as they weigh in a sum of squares over the groups."""
-        n = int(sizes.sum())
-        variances = sizes / n * (1 - sizes / n)
-        weight = 2 * np.sqrt(len(sizes) - 1)
-        skew = np.sqrt(np.abs(1 / variances - 4).sum() / weight)
-        kurtosis = np.abs(1 / variances - 6).sum() / weight
-        return cls(n, skew, kurtosis, 1 / np.sqrt(variances.min()))
+        n = sizes.sum(axis=-1)
+        shares = sizes / n[..., None]
+        inverses, weight = 1 / (shares * (1 - shares)), 2 * math.sqrt(sizes.shape[-1] - 1)
+        skew = np.sqrt(np.abs(inverses - 4).sum(axis=-1) / weight)
+        kurtosis = np.abs(inverses - 6).sum(axis=-1) / weight
+        return cls(n, skew, kurtosis, np.sqrt(inverses.max(axis=-1)))
 
     def __mul__(self, other: "Nonnormality") -> "Nonnormality":
         """Of the sum of the two sides' products, over all pairings of their rows."""
@@ -186,12 +207,12 @@ class Nonnormality:
         skew, step = self.skew * other.skew / root, self.step * other.step / root
         return Nonnormality(n, skew, self.kurtosis * other.kurtosis / n, step)
 
-    def is_near_normal(self, direction: Sidedness, ranked: bool = False) -> bool:
+    def is_near_normal(self, direction: Sidedness, ranked: bool = False) -> Any:
         """Skewness moves one tail at first order; in two tails that cancels."""
-        return bool(
-            self.skew <= (MOST_SKEW_ONE_SIDED if direction.sign else MOST_SKEW)
-            and self.kurtosis <= (MOST_RANK_KURTOSIS if ranked else MOST_KURTOSIS)
-            and self.step <= MOST_STEP
+        return (
+            (self.skew <= (MOST_SKEW_ONE_SIDED if direction.sign else MOST_SKEW))
+            & (self.kurtosis <= (MOST_RANK_KURTOSIS if ranked else MOST_KURTOSIS))
+            & (self.step <= MOST_STEP)
         )
 
 

@@ -146,7 +146,7 @@ def is_law_safe(sample: Sample, y: Floats, residuals: Floats) -> bool:
     if sample.sizes.min() < FEWEST_RESIDUALS:
         return False
     left = replace(Nonnormality.of(residuals, sample.strata, sample.mass), step=shape.step)
-    return (left * groups).is_near_normal(sample.direction)
+    return bool((left * groups).is_near_normal(sample.direction))
 
 
 def are_responses_safe(sample: Sample) -> bool:

@@ -34,13 +34,16 @@ from kstat.classical.welch import (
     LEAST_VARIANCE,
     RIDGE,
     SANDWICH,
+    TINY_DF,
     WALD_TYPE,
     WELCH,
     FStatistics,
     Sandwich,
     Welch,
+    has_rough_df,
     prepivoted_f,
     prepivoted_t,
+    welch_df,
 )
 from kstat.codes import are_levels, cross_table
 from kstat.errors import KstatError
@@ -59,14 +62,9 @@ DF_A_DIMENSION = 10
 # nulls. This share of its degrees of freedom is tuned on five designs with groups of 3 or 4 rows,
 # of which three are in the panel classical-unequal.
 TINY_SHARE = 0.5
-# The rest are set by judgement, and checked by the panels classical-t and classical-unequal.
 # With so many for each group and response, the ANOVA-type statistic needs no permutations either.
+# Set by judgement, and checked by the panels classical-t and classical-unequal.
 AMPLE_DF = 30
-# Among k groups, one is tiny if it has fewer degrees of freedom than this times √k.
-TINY_DF = 2.5
-# Set by judgement: a tiny group does that harm among more groups than this, or beside one that is
-# so many times its size.
-FEW_GROUPS, UNBALANCED = 4, 3
 
 
 @entry_point
@@ -281,14 +279,12 @@ def _one_way(sample: Sample) -> ClassicalTest:
     is_flat = errors[0] * sizes < 2 * LEAST_VARIANCE
     if is_flat.any() and (is_flat.all() or np.ptp(means[0, is_flat]) > 1e-12):
         raise no_spread(sample, "several groups")
-    # Welch's degrees of freedom are too many for a tiny group among large or many ones.
-    is_tiny = sizes.min() < 1 + TINY_DF * math.sqrt(k)
-    is_rough = is_tiny and (k > FEW_GROUPS or sizes.max() >= UNBALANCED * sizes.min())
+    is_rough = has_rough_df(sizes)
     residuals = (groups.y - means[0, sample.labels]) / np.sqrt(errors[0] * sizes)[sample.labels]
     is_safe = not (is_rough or is_flat.any())
     is_safe = is_safe and is_law_safe(sample, groups.y, residuals)
     if k == 2:
-        peak, df = np.abs(y).max(), float(groups.df(errors)[0])
+        peak, df = np.abs(y).max(), float(welch_df(errors, sizes)[0])
         found = peak * (means[0, 0] - means[0, 1]), peak * math.sqrt(errors.sum()), df
         title = "Welch Two Sample t-test"
         test = t_statistic(sample, title, found, prepivoted_t(groups.t, df))

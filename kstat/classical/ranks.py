@@ -212,14 +212,20 @@ def _is_law_safe(sample: Sample, sums: GroupSums) -> bool:
     is_informative = (sums.table.max(axis=1) < sums.stratum_sizes) & (sums.variances() > 0)
     sizes = sums.table[is_informative].sum(axis=0).astype(np.intp)
     rows = is_informative[sample.strata]
-    if sizes.sum() < FEWEST_ROWS or sizes.min() == 0:
+    if sizes.min() == 0:
         return False
     shape = Nonnormality.of(sums.scores[rows, 0], sample.strata[rows], mass_at(sample.mass, rows))
-    if sizes.sum() > MOST_COUNTED and max(shape.skew, shape.step) < EVEN_RANKS:
-        return True  # A sum of even a few uniform ranks has lighter tails than the normal.
-    shape *= Nonnormality.of_groups(sizes)
-    is_large = bool(sizes.min() >= FEWEST_IN_GROUP)
-    return is_large and shape.is_near_normal(sample.direction, ranked=True)
+    return bool(are_ranks_safe(shape, sizes, sample.direction))
+
+
+def are_ranks_safe(shape: Nonnormality, sizes: Integers, direction: Sidedness) -> Any:
+    """Whether the limit law suits ranks of this shape. The last axis runs over the groups."""
+    n = sizes.sum(axis=-1)
+    # A sum of even a few uniform ranks has lighter tails than the normal.
+    are_even = (n > MOST_COUNTED) & (shape.skew < EVEN_RANKS) & (shape.step < EVEN_RANKS)
+    is_large = (n >= FEWEST_ROWS) & (sizes.min(axis=-1) >= FEWEST_IN_GROUP)
+    is_near = (shape * Nonnormality.of_groups(sizes)).is_near_normal(direction, ranked=True)
+    return are_even | (is_large & is_near)
 
 
 def _wilcoxon(sample: Sample, title: str, name: str, scores: Floats, law: Normal) -> ClassicalTest:
@@ -274,13 +280,13 @@ def _rank_sum(sample: Sample, continuity: float) -> ClassicalTest:
     if few * n <= MOST_COUNTED:
         # The second group's sum is the first's with the sign turned.
         turned = _each_case(scores if first <= second else -scores, sample.mass)
-        counted = partial(_rank_sum_law, (2 * turned + n).astype(np.intp), few)
-        exact = partial(_counted_tail, counted, few * n, law, sample.direction)
+        counted = partial(rank_sum_law, (2 * turned + n).astype(np.intp), few)
+        exact = partial(counted_tail, counted, few * n, law, sample.direction)
         test = replace(test, exact=exact)
     is_first = sample.labels == 0
     if sample.response.kind != "numeric":
         return _with_superiority(test, sample, total(scores * is_first, sample.mass) / pairs)
-    untied = partial(_rank_sum_law, np.arange(n), few) if is_small else None
+    untied = partial(rank_sum_law, np.arange(n), few) if is_small else None
     masses = mass_at(sample.mass, is_first), mass_at(sample.mass, ~is_first)
     differences = PairwiseSums.differences(y[is_first], y[~is_first], masses)
     return with_shift(test, sample, differences, untied)
@@ -327,7 +333,7 @@ def _signed_rank(
         hypothesis=f"{sample.direction.claim(subject, sample.mu)}, or {other}",
         continuity=continuity,
         is_law_safe=total(is_used, mass) >= fewest,
-        exact=partial(_counted_tail, counted, round(2 * law.mean), law, sample.direction),
+        exact=partial(counted_tail, counted, round(2 * law.mean), law, sample.direction),
     )
     if sample.response.kind != "numeric" and not sample.is_single:
         return _with_superiority(test, sample, np.sign(differences).mean() / 2), scores
@@ -343,7 +349,7 @@ def _each_case(values: Floats, mass: Mass) -> Floats:
     return values if mass is None else values.repeat(mass.astype(np.intp))
 
 
-def _counted_tail(
+def counted_tail(
     counted: Callable[[], Floats], centre: int, law: Normal, direction: Sidedness, value: float
 ) -> float:
     """The p-value, from the law of ``centre`` plus twice the statistic's distance from its mean."""
@@ -353,7 +359,7 @@ def _counted_tail(
     return float(chances[excess >= 0].sum())
 
 
-def _rank_sum_law(scores: Integers, size: int) -> Floats:
+def rank_sum_law(scores: Integers, size: int) -> Floats:
     """For 0, 1, 2..., the chance that ``size`` of the scores, drawn at random, add up to it."""
     scores = np.sort(scores)
     ways = np.zeros((size + 1, scores[-size:].sum() + 1))

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from kstat.arrays import Floats, Integers
+from kstat.classical.laws import extremity, law_pvalue
 from kstat.classical.orders import Mass, Orders, Permuted, RandomTables
 from kstat.classical.sample import WITHIN, Sample
 from kstat.codes import dense_codes
@@ -198,15 +199,7 @@ class ClassicalStatistic(Statistic):
         return NullDistribution(kind, observed=value, pvalue=pvalue, title=title, limit=law)
 
     def _law_pvalue(self, value: float, law: Law) -> float:
-        beyond = self._extremity(np.array(value)) - self.test.continuity
-        return min(float(law.sf(beyond)) * (2 if self.test.tail == "both" else 1), 1.0)
-
-    def _extremity(self, values: Floats) -> Floats:
-        """The values, reflected where need be so that the large ones speak against the null."""
-        if self.test.tail == "upper":
-            return values
-        centre = self.test.law.mean if self.test.law else 0.0
-        return centre + (np.abs(values - centre) if self.test.tail == "both" else centre - values)
+        return float(law_pvalue(law, np.array(value), self.test.tail, self.test.continuity))
 
     def exact(self) -> NullDistribution | None:
         if self.test.exact is None:
@@ -308,7 +301,8 @@ class ClassicalStatistic(Statistic):
 
     def _draws(self, values: Floats) -> Draws:
         is_doubled = self.test.is_equal_tailed and self.test.tail == "both"
-        tails = (values, -values) if is_doubled else (self._extremity(values),)
+        centre = self.test.law.mean if self.test.law else 0.0
+        tails = (values, -values) if is_doubled else (extremity(values, centre, self.test.tail),)
         # One huge draw, as from a group without spread, must not widen the tolerance for ties.
         tamed, interpret = tuple(map(np.arcsinh, tails)), partial(self._interpret, values)
         return Draws(values, tamed, limit=self.test.law, interpret=interpret)

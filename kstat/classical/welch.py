@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Booleans, Floats, Integers
 from kstat.classical.laws import FisherF
 from kstat.classical.orders import Mass, Orders, Permuted
 from kstat.classical.scores import RANK_FLOOR
@@ -58,6 +58,12 @@ RIDGE = 1e-13
 # groups of 3 to 6 rows with one noisy response among 2 to 10, which rejected up to 12% without it;
 # the panel classical-unequal checks it.
 SHAPE_CAUTION = 4
+# Among k groups, one is tiny if it has fewer degrees of freedom than this times √k. Set by
+# judgement, and checked by the panel classical-unequal.
+TINY_DF = 2.5
+# Set by judgement: a tiny group does that harm among more groups than this, or beside one that is
+# so many times its size.
+FEW_GROUPS, UNBALANCED = 4, 3
 
 # For each order: F, and its two degrees of freedom.
 FStatistics = tuple[Floats, Floats, Floats]
@@ -79,21 +85,41 @@ class Welch:
 
     def t(self, orders: Orders) -> tuple[Floats, Floats]:
         """t for the first group less the second, and its degrees of freedom."""
-        means, errors = self.moments(orders)
-        return (means[:, 0] - means[:, 1]) / np.sqrt(errors.sum(axis=1)), self.df(errors)
+        return welch_t(*self.moments(orders), self.sizes)
 
     def f(self, orders: Orders) -> FStatistics:
-        means, errors = self.moments(orders)
-        k, df = len(self.sizes), self.df(errors)
-        middle = np.average(means, axis=1, weights=1 / errors, keepdims=True)
-        between = ((means - middle) ** 2 / errors).sum(axis=1) / (k - 1)
-        return between / (1 + 2 * (k - 2) / (3 * df)), np.full(len(df), k - 1.0), df
+        return welch_f(*self.moments(orders), self.sizes)
 
-    def df(self, errors: Floats) -> Floats:
-        """The error degrees of freedom; for two groups they are Satterthwaite's."""
-        shares = 1 / errors / (1 / errors).sum(axis=1, keepdims=True)
-        uncertainty = ((1 - shares) ** 2 / (self.sizes - 1)).sum(axis=1)
-        return np.asarray((len(self.sizes) ** 2 - 1) / (3 * uncertainty))
+
+# In these four the last axis runs over the groups, and the others over orders or over columns.
+# ``errors`` are the squares of the means' standard errors.
+
+
+def welch_t(means: Floats, errors: Floats, sizes: Floats | Integers) -> tuple[Floats, Floats]:
+    """t for the first group less the second, and its degrees of freedom."""
+    return (means[..., 0] - means[..., 1]) / np.sqrt(errors.sum(axis=-1)), welch_df(errors, sizes)
+
+
+def welch_f(means: Floats, errors: Floats, sizes: Floats | Integers) -> FStatistics:
+    """F, and its two degrees of freedom."""
+    k, df = means.shape[-1], welch_df(errors, sizes)
+    middle = np.average(means, axis=-1, weights=1 / errors, keepdims=True)
+    between = ((means - middle) ** 2 / errors).sum(axis=-1) / (k - 1)
+    return between / (1 + 2 * (k - 2) / (3 * df)), np.full(df.shape, k - 1.0), df
+
+
+def welch_df(errors: Floats, sizes: Floats | Integers) -> Floats:
+    """The error degrees of freedom; for two groups they are Satterthwaite's."""
+    shares = 1 / errors / (1 / errors).sum(axis=-1, keepdims=True)
+    uncertainty = ((1 - shares) ** 2 / (sizes - 1)).sum(axis=-1)
+    return np.asarray((errors.shape[-1] ** 2 - 1) / (3 * uncertainty))
+
+
+def has_rough_df(sizes: Floats | Integers) -> Booleans:
+    """Whether a group is tiny among large or many ones, for which Welch's df are too many."""
+    k, least = sizes.shape[-1], sizes.min(axis=-1)
+    is_tiny = least < 1 + TINY_DF * k**0.5
+    return np.asarray(is_tiny & ((k > FEW_GROUPS) | (sizes.max(axis=-1) >= UNBALANCED * least)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,8 @@ class Frame:
         self._data = as_table(data)
         self._matrices = matrices or {}
         self._keys: dict[str, list[Any]] = {}
-        for key in self._data:
+        is_frame = isinstance(self._data, pd.DataFrame)
+        for key in self._data.columns.tolist() if is_frame else self._data:
             self._keys.setdefault(tidy_text(key), []).append(key)
         self._typed: dict[str, RawColumn] = {}
         self._columns: dict[str, RawColumn] = {}

@@ -30,11 +30,11 @@ from kstat.formula.columns import RawColumn
 from kstat.formula.frame import Frame
 from kstat.formula.terms import Term, Terms, quote
 
-_FOOT_ROWS = 4
-_MISSING_CODES = frozenset(sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 8))
+FOOT_ROWS = 4
+MISSING_CODES = frozenset(sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 8))
 # With fewer rows, or a value nearer to the others, a sum or a code could be chance.
-_LEAST_ROWS = 6
-_LEAST_RATIO = 2
+LEAST_ROWS = 6
+LEAST_RATIO = 2
 # Among more labels than this, such as names or titles, two will look alike by chance.
 MANY_LEVELS = 100
 MISSING_SPELLINGS = frozenset(
@@ -67,7 +67,7 @@ class MissingCodeError(KstatError):
 def require_no_total(frame: Frame, columns: Collection[str], rows: Integers) -> None:
     """Refuse a row at the foot that adds up the others."""
     measured = [column for name in columns if (column := frame[name]).is_measured]
-    for row in rows[-_FOOT_ROWS:].tolist():
+    for row in rows[-FOOT_ROWS:].tolist():
         if sums := [column.name for column in measured if _is_total(column, row)]:
             raise TotalRowError(
                 f"In {first_few(sums)}, a row at the foot holds the sum of the rows above. Leave "
@@ -76,12 +76,12 @@ def require_no_total(frame: Frame, columns: Collection[str], rows: Integers) -> 
 
 
 def _is_total(column: RawColumn, row: int) -> bool:
-    if row < _LEAST_ROWS:
+    if row < LEAST_ROWS:
         return False
     total = float(column.values[row])
     # The first few values clear nearly every column.
-    bound = abs(total) / _LEAST_RATIO
-    if any(abs(value) >= bound for value in column.values[:_LEAST_ROWS].tolist()):
+    bound = abs(total) / LEAST_RATIO
+    if any(abs(value) >= bound for value in column.values[:LEAST_ROWS].tolist()):
         return False
     above = column.present(row).astype(np.float64)
     with np.errstate(all="ignore"):
@@ -91,17 +91,17 @@ def _is_total(column: RawColumn, row: int) -> bool:
 def require_no_missing_code(frame: Frame, term: Term, rows: Integers | slice) -> None:
     """Refuse an extreme that is all nines and far from the rest, unless the term allows for it."""
     for column in (frame[name] for name in term.columns):
-        if not column.is_measured or frame.cases(rows) < _LEAST_ROWS:
+        if not column.is_measured or frame.cases(rows) < LEAST_ROWS:
             continue
         values = column.present() if term.needs_all_rows else column.values[rows]
         if not len(values):
             continue
         call = term.text.replace(column.name, "")
-        for code in _MISSING_CODES.intersection((values.min().item(), values.max().item())):
+        for code in MISSING_CODES.intersection((values.min().item(), values.max().item())):
             others, as_is = values[values != code], f"I({quote(column.name)})"
             is_meant = term.text == as_is or f"{abs(code):.0f}" in call
             # Beside only one other value, it is a group, and its size changes nothing.
-            is_far = len(np.unique(others)) > 1 and (others / float(code) <= 1 / _LEAST_RATIO).all()
+            is_far = len(np.unique(others)) > 1 and (others / float(code) <= 1 / LEAST_RATIO).all()
             if is_far and not is_meant:
                 error = MissingCodeError(
                     f"{column.name!r} has the value {code:.0f}, far from all others, which usually "

@@ -14,6 +14,15 @@ from kstat.masses import mean
 FEW_LEVELS = 20
 
 
+def extremes(values: NDArray[Any]) -> tuple[Any, Any]:
+    """The least and the greatest of some numbers. On few this is quicker than ``min`` and ``max``.
+
+    >>> extremes(np.array([2, -1, 5]))
+    (-1, 5)
+    """
+    return values.item(values.argmin()), values.item(values.argmax())
+
+
 def are_levels(values: NDArray[Any], most: float = FEW_LEVELS, rows_each: float = 1) -> bool:
     """Whether these are one column of numbers that takes at most ``most`` distinct values.
 
@@ -23,9 +32,11 @@ def are_levels(values: NDArray[Any], most: float = FEW_LEVELS, rows_each: float 
     (True, False)
     """
     most = min(most, len(values) / rows_each)
+    if values.size != len(values):
+        return False
     # For a continuous variable, the first rows settle it.
     parts = [values[:1000], values] if most < 1000 < len(values) else [values]
-    return values.size == len(values) and all(len(np.unique(part)) <= most for part in parts)
+    return all(len(np.unique(part)) <= most for part in parts)
 
 
 def dense_codes(*columns: NDArray[Any]) -> Integers:
@@ -41,11 +52,19 @@ def dense_codes(*columns: NDArray[Any]) -> Integers:
 
 
 def _column_codes(column: NDArray[Any]) -> Integers:
-    is_integer = column.dtype.kind == "i" and len(column) > 0
-    if is_integer and column.min() >= 0 and column.max() < 4 * len(column):
-        # Small whole numbers can be counted, which is quicker than sorting them.
-        return np.asarray((np.cumsum(np.bincount(column) > 0) - 1)[column])
-    return np.unique(column, return_inverse=True)[1]
+    if column.dtype.kind == "i" and len(column):
+        low, high = extremes(column)
+        if low >= 0 and high < 4 * len(column):
+            # Small whole numbers can be counted, which is quicker than sorting them.
+            return np.asarray(((np.bincount(column) > 0).cumsum() - 1)[column])
+    if column.ndim > 1 or column.dtype.kind not in "iuf" or not len(column):
+        return np.unique(column, return_inverse=True)[1]
+    order = column.argsort()
+    ascending, codes = column[order], np.zeros(len(column), np.intp)
+    # NaNs come last, and are one value.
+    is_new = (ascending[1:] != ascending[:-1]) & (ascending[:-1] == ascending[:-1])
+    codes[order[1:]] = is_new.cumsum()
+    return codes
 
 
 def midranks(*columns: NDArray[Any], mass: Floats | None = None) -> Floats:
@@ -60,7 +79,7 @@ def midranks(*columns: NDArray[Any], mass: Floats | None = None) -> Floats:
 
 def midranks_of(counts: Integers | Floats) -> Floats:
     """The mid-rank of each level, from the levels' counts."""
-    return np.asarray(np.cumsum(counts) - (counts - 1) / 2)
+    return np.asarray(counts.cumsum() - (counts - 1) / 2)
 
 
 def rank_quantiles(column: NDArray[Any], mass: Floats | None = None) -> Floats:
@@ -116,7 +135,7 @@ def summing_matrix(codes: Integers, mass: Floats | None = None, size: int = 0) -
 
 def cross_table(rows: Integers, columns: Integers, mass: Floats | None = None) -> Floats:
     """The counts of two sets of codes against each other."""
-    height, width = int(rows.max()) + 1, int(columns.max()) + 1
+    height, width = int(extremes(rows)[1]) + 1, int(extremes(columns)[1]) + 1
     sums = np.bincount(rows.astype(np.intp) * width + columns, mass, height * width)
     return np.asarray(sums.reshape(height, width), dtype=float)
 

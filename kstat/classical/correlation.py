@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from kstat.arrays import Floats
 from kstat.checks import require_choice
@@ -14,11 +14,11 @@ from kstat.classical.kendall import KendallScore
 from kstat.classical.laws import (
     LEAST_EVIDENCE,
     LEAST_INFLATION,
+    TAILS,
     Alternative,
     LimitLaw,
     Nonnormality,
     Normal,
-    Sidedness,
     StudentT,
     is_pooling_safe,
     studentised,
@@ -42,6 +42,7 @@ from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, Cluster, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrX
+from kstat.masses import weighed
 from kstat.results import About, HTest
 from kstat.runtime import cost
 
@@ -154,16 +155,16 @@ def correlate(
 ) -> HTest:
     """`cor_test` on a model frame."""
     given = model.given.variables if model.given else ()
-    levels = tuple(variable for variable in given if variable.is_categorical)
-    numbers = Block(tuple(variable for variable in given if not variable.is_categorical))
-    if numbers.variables and method in ("kendall", "xi"):
-        raise KstatError(
-            f'method="{method}" conditions on categories only, and {numbers.name} is not one; '
-            'use method="spearman" or kci_test'
-        )
-    within = replace(model, given=Block(levels) if levels else None)
-    sample = Sample.of(call, model=within, ordered=True, alternative=alternative)
-    sample = replace(sample, model=replace(sample.model, given=model.given))
+    numbers, within = Block(tuple([v for v in given if not v.is_categorical])), model
+    if numbers.variables:
+        if method in ("kendall", "xi"):
+            raise KstatError(
+                f'method="{method}" conditions on categories only, and {numbers.name} is not one; '
+                'use method="spearman" or kci_test'
+            )
+        levels = tuple(variable for variable in given if variable.is_categorical)
+        within = replace(model, given=Block(levels) if levels else None)
+    sample = Sample.of(call, model=within, ordered=True, alternative=alternative).given(model.given)
     y, x = sample.column(0), sample.column(1)
     if method in ("kendall", "xi"):
         call.refuse(["weights", "cluster"], f'for method="{method}", unlike "spearman"')
@@ -177,21 +178,24 @@ def correlate(
             "spurious correlation. kci_test removes both."
         )
     if method == "spearman":
-        ranked = np.column_stack([midranks(column, mass=sample.mass) for column in (y, x, *z.T)])
-        y, x, z = ranked[:, 0], ranked[:, 1], ranked[:, 2:]
+        y, x = midranks(y, mass=sample.mass), midranks(x, mass=sample.mass)
+        z = np.column_stack([midranks(each, mass=sample.mass) for each in z.T]) if z.size else z
     return run(sample, _product_moment(sample, y, x, z, method == "spearman"))
 
 
 def _residual(sample: Sample, which: int, values: Floats, basis: Floats) -> Floats:
     """What the conditioning variables leave of a side, at unit length."""
-    values, mass = unit_range(sample.centred(values)), spelt_out(sample.mass, sample.n)
-    rest = values - basis @ (mass * values @ basis)
-    if mass @ rest**2 <= 1e-20 * (mass @ values**2):
+    rest = unit_range(sample.centred(values))
+    if basis.size:
+        whole = rest.dot(weighed(rest, sample.mass))
+        rest -= basis @ (weighed(rest, sample.mass) @ basis)
+    square = float(rest.dot(weighed(rest, sample.mass)))
+    if square <= (1e-20 * whole if basis.size else 0):
         raise KstatError(
             f"{sample.name(which)} is a linear function of what stands behind the bar, so nothing "
             "of it is left to correlate; condition on fewer variables"
         )
-    return np.asarray(rest / math.sqrt(mass @ rest**2))
+    return rest / math.sqrt(square)
 
 
 def _product_moment(sample: Sample, y: Floats, x: Floats, z: Floats, ranked: bool) -> ClassicalTest:
@@ -202,8 +206,7 @@ def _product_moment(sample: Sample, y: Floats, x: Floats, z: Floats, ranked: boo
         raise KstatError(
             f"{n:,} rows are too few for what stands behind the bar; condition on less"
         )
-    is_table = are_levels(y, 2) and are_levels(x, 2)
-    y, x = _residual(sample, 0, y, basis), _residual(sample, 1, x, basis)
+    columns, y, x = (y, x), _residual(sample, 0, y, basis), _residual(sample, 1, x, basis)
 
     def correlation(orders: Orders) -> Floats:
         # z is regressed out of x anew in each order.
@@ -211,47 +214,50 @@ def _product_moment(sample: Sample, y: Floats, x: Floats, z: Floats, ranked: boo
         left = np.maximum(1 - ((moved @ basis[at]) ** 2).sum(axis=1), np.finfo(float).eps)
         return np.asarray(np.clip(moved @ y[at] / np.sqrt(left), -1, 1))
 
-    r = sample.observed(correlation)
-    squares = sample.sums(sample.strata, y**2) * sample.sums(sample.strata, x**2)
-    variance = (squares / np.maximum(sizes - 1, 1)).sum()
-    is_safe = is_pooling_safe(variance, np.array(1 / (n - len(sizes))))
-    is_safe = is_safe and _shape(sample, y, x).is_near_normal(sample.direction, ranked)
+    r = min(max(float(y.dot(weighed(x, sample.mass))), -1.0), 1.0)
     is_partial = sample.model.given is not None
     name, subject = ("rho", "rho") if ranked else ("cor", "correlation")
-    spearman = f"Spearman's {'partial ' * is_partial}rank correlation rho"
+    claim = sample.direction.claim(f"partial {subject}" if is_partial else subject)
+
+    def described() -> dict[str, Any]:
+        is_table = all(are_levels(column, 2) for column in columns)
+        fields = {"estimate": {name: r}, **_signed(sample, r)}
+        if sample.is_survey:
+            return fields
+        fields["hypothesis"] = claim + ("" if is_table else OR_SPREADS)
+        return fields if ranked or df < 2 else fields | _interval(sample, r, df, (y, x), is_table)
+
+    is_safe = _shape(sample, y, x).is_near_normal(sample.direction, ranked)
+    if is_safe and sample.is_stratified:
+        variance = (_sizes(sample, y, x) / np.maximum(sizes - 1, 1)).sum()
+        is_safe = is_pooling_safe(variance, np.array(1 / (n - len(sizes))))
     test = ClassicalTest(
-        title=f"Pearson's {'partial' if is_partial else 'product-moment'} correlation",
+        title=f"Spearman's {'partial ' * is_partial}rank correlation rho"
+        if ranked
+        else f"Pearson's {'partial' if is_partial else 'product-moment'} correlation",
         name="t",
         permuted=lambda orders: studentised(correlation(orders), df),
         about=SPEARMAN if ranked else PEARSON,
-        hypothesis=sample.direction.claim(f"partial {subject}" if is_partial else subject)
-        + ("" if is_table else OR_SPREADS),
-        **_signed(sample, r),
+        hypothesis=claim,
+        alternative=sample.direction.name,
+        tail=sample.direction.tail,
         law=StudentT(df),
         is_law_safe=is_safe and (not ranked or df + 2 >= FEWEST_SPEARMAN_ROWS),
         seconds=cost.seconds(values=basis.size),
         parameters={"df": df},
-        estimate={name: r},
+        later=described,
     )
     if sample.is_survey:
-        claim = test.hypothesis.removesuffix(OR_SPREADS)
-        test = replace(test, title=spearman if ranked else test.title, hypothesis=claim)
         return survey_correlation(test, sample, basis, y, x)
-    if not ranked:
-        return _with_interval(test, sample, df, (y, x), is_table)
-    if is_partial:
-        return replace(test, title=spearman)
+    if is_partial or not ranked:
+        test.value = studentised(r, df)
+        return test
     # R's S falls as rho rises.
     half = (float(n) ** 3 - n) / 6
-    return replace(
-        test,
-        title=spearman,
-        name="S",
-        permuted=lambda orders: np.round(half * (1 - correlation(orders)), 8),
-        tail=Sidedness(-sample.direction.sign).tail,
-        law=SpearmanLaw(df, half),
-        parameters={},
-    )
+    test.name, test.law, test.parameters = "S", SpearmanLaw(df, half), {}
+    test.value, test.tail = round(half * (1 - r), 8), TAILS[-sample.direction.sign]
+    test.permuted = lambda orders: np.round(half * (1 - correlation(orders)), 8)
+    return test
 
 
 @dataclass(frozen=True)
@@ -266,36 +272,39 @@ class SpearmanLaw(LimitLaw):
         return self.mean / math.sqrt(self.df + 1)
 
     def sf(self, x: Floats, /) -> Floats:
-        return StudentT(self.df).sf(studentised((x - self.mean) / self.mean, self.df))
+        return np.asarray(stdtr(self.df, -studentised((x - self.mean) / self.mean, self.df)))
+
+
+def _sizes(sample: Sample, y: Floats, x: Floats) -> Floats:
+    """The product of two sides' sums of squares in each stratum."""
+    return sample.sums(sample.strata, y**2) * sample.sums(sample.strata, x**2)
 
 
 def _shape(sample: Sample, y: Floats, x: Floats) -> Nonnormality:
     """Of the sum of two centred sides' products, over the strata in which both vary."""
-    sizes = sample.sums(sample.strata, y**2) * sample.sums(sample.strata, x**2)
-    rows = (sizes >= 1e-20 * sizes.max())[sample.strata]
-    held = sample.strata[rows], mass_at(sample.mass, rows)
-    return Nonnormality.of(y[rows], *held) * Nonnormality.of(x[rows], *held)
+    strata, mass = sample.strata, sample.mass
+    if sample.is_stratified:
+        sizes = _sizes(sample, y, x)
+        rows = (sizes >= 1e-20 * sizes.max())[strata]
+        y, x, strata, mass = y[rows], x[rows], strata[rows], mass_at(mass, rows)
+    return Nonnormality.of(y, strata, mass) * Nonnormality.of(x, strata, mass)
 
 
 def _signed(sample: Sample, coefficient: float) -> dict[str, Any]:
-    """The fields of a statistic that say which sign is tested, and what the sign found means."""
+    """The fields of a statistic that say what the sign found means."""
     y, x = (block.variables[0] for block in sample.model.blocks)
     trend = f"tends to {'rise' if coefficient > 0 else 'fall'} as {x.name} rises{level_order(x)}"
     return {
-        "alternative": sample.direction.name,
-        "tail": sample.direction.tail,
         "direction": f"In these rows {y.name}{level_order(y)} {trend}." if coefficient else "",
         "is_direction_plain": not (y.levels or x.levels),
     }
 
 
-def _with_interval(
-    test: ClassicalTest, sample: Sample, df: int, residuals: tuple[Floats, Floats], is_table: bool
-) -> ClassicalTest:
+def _interval(
+    sample: Sample, r: float, df: int, residuals: tuple[Floats, Floats], is_table: bool
+) -> dict[str, Any]:
     """Fisher's interval, widened where the rows show that r varies more than for normal ones."""
-    if df < 2:
-        return test
-    options, r = sample.call.options, test.estimate["cor"]
+    options = sample.call.options
     share = sample.direction.tail_share(options.conf_level)
     z, margin = math.atanh(r) if abs(r) < 1 else r * math.inf, -ndtri(share) * (df - 1) ** -0.5
     ends = [z - margin, z + margin]
@@ -306,9 +315,9 @@ def _with_interval(
         ends += [centre + side * robust[1] for centre in (z, robust[0]) for side in (-1, 1)]
         ends = [min(ends), max(ends)]
     low, high = sample.direction.interval(math.tanh(ends[0]), math.tanh(ends[1]), bound=1)
-    about = test.about + WIDER_THAN_FISHER if robust else test.about
+    about = PEARSON + WIDER_THAN_FISHER if robust else PEARSON
     aspect = None if robust and low <= 0 <= high else "linear"
-    return replace(test, aspect=aspect, interval=(low, high), about=about)
+    return {"aspect": aspect, "interval": (low, high), "about": about}
 
 
 def _robust_z(
@@ -374,7 +383,10 @@ def _kendall(sample: Sample, y: Floats, x: Floats) -> ClassicalTest:
         permuted=lambda orders: pairs.score(orders) / sd,
         about=KENDALL,
         hypothesis=sample.direction.claim("tau") + OR_SPREADS,
+        alternative=sample.direction.name,
+        tail=sample.direction.tail,
         **_signed(sample, score),
+        value=score / sd,
         law=Normal(),
         is_law_safe=sd >= KENDALL_SD and shape.is_near_normal(sample.direction, ranked=True),
         seconds=cost.seconds(values=5 * n * math.log2(n)),
@@ -389,6 +401,7 @@ def _kendall(sample: Sample, y: Floats, x: Floats) -> ClassicalTest:
     return replace(
         test,
         name="T",
+        value=(score + pairs.most) / 2,
         permuted=lambda orders: (pairs.score(orders) + pairs.most) / 2,
         law=Normal(pairs.most / 2, sd / 2),
         is_law_safe=False,

@@ -5,8 +5,9 @@ Both are order statistics of pairwise sums, which are selected without listing t
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -14,7 +15,6 @@ from scipy.special import ndtri
 from kstat.arrays import Floats, Integers
 from kstat.classical.laws import LEAST_EVIDENCE, LEAST_INFLATION, Sidedness
 from kstat.classical.orders import Mass, spelt_out
-from kstat.classical.runner import ClassicalTest
 from kstat.classical.sample import Sample
 from kstat.classical.scores import (
     FAR,
@@ -154,10 +154,10 @@ def _ascending(values: Floats, mass: Mass) -> tuple[Floats, Mass]:
     return values[order], mass_at(mass, order)
 
 
-def with_shift(
-    test: ClassicalTest, sample: Sample, sums: PairwiseSums, untied_law: Callable[[], Floats] | None
-) -> ClassicalTest:
-    """The statistic with its estimate, which is ``mu`` plus the median of the sums.
+def shift_fields(
+    sample: Sample, sums: PairwiseSums, continuity: float, untied_law: Callable[[], Floats] | None
+) -> dict[str, Any]:
+    """A test's estimate, which is ``mu`` plus the median of the sums, with its interval.
 
     ``untied_law`` counts the statistic's law without ties, for a small sample.
     """
@@ -166,13 +166,13 @@ def with_shift(
     options = sample.call.options
     share = sample.direction.tail_share(options.conf_level)
     is_textbook = options.null == "asymptotic"
-    beyond = partial(_count_beyond, sums, share, test.continuity, untied_law, is_textbook)
-    return replace(
-        test,
-        estimate={"(pseudo)median" if sums.a is sums.b else "difference in location": estimate},
-        direction=sample.comparison(estimate),
-        interval=partial(_interval, sums, beyond, sample.mu, sample.direction, values),
-    )
+    beyond = partial(_count_beyond, sums, share, continuity, untied_law, is_textbook)
+    name = "(pseudo)median" if sums.a is sums.b else "difference in location"
+    return {
+        "estimate": {name: estimate},
+        "direction": sample.comparison(estimate),
+        "interval": partial(_interval, sums, beyond, sample.mu, sample.direction, values),
+    }
 
 
 def _count_beyond(

@@ -1,7 +1,7 @@
 """The two-sample Kolmogorov-Smirnov test."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrGroup, Values
 from kstat.results import About, HTest
+from kstat.runtime import compiled
 
 SMIRNOV = About(
     "The two groups were compared by the largest gap between their distribution functions.",
@@ -97,41 +98,53 @@ def smirnov_statistic(sample: Sample, places: Integers) -> ClassicalTest:
     firsts = (sample.labels == 0).astype(np.int8)
     # Labels are centred within strata, so that a stratum's mix of the groups makes no gap.
     steps = sample.centred(firsts)
-    size = total(steps**2, sample.mass)
-    expected = np.cumsum(sample.sums(places, firsts - steps), dtype=np.longdouble).astype(float)
+    size = total(steps * steps, sample.mass)
+    expected = sample.sums(places, firsts - steps).cumsum(dtype=np.longdouble).astype(float)
+
+    def largest(met: Floats) -> Floats:
+        """From the first group's cases up to each place."""
+        gaps = met - expected
+        peaks = np.maximum.reduce(sign * gaps if sign else np.abs(gaps), axis=-1)
+        return np.asarray(peaks * (peaks > 1e-9) / size + 0.0)
 
     def distance(orders: Orders) -> Floats:
         left, right, mass = orders.along_left(places)
         ends = np.append(np.diff(places[left]) != 0, True)
         met = firsts[right].astype(np.int32) if mass is None else firsts[right] * mass
-        gaps = met.cumsum(axis=1, dtype=met.dtype)[:, ends] - expected
-        peaks = (sign * gaps if sign else np.abs(gaps)).max(axis=1)
-        return np.asarray(np.where(peaks > 1e-9, peaks, 0) / size)
+        return largest(met.cumsum(axis=1, dtype=met.dtype)[:, ends])
 
-    name, (first, second) = {0: "D", 1: "D^+", -1: "D^-"}[sign], sample.pair_labels
-    claim = f"the CDF of {first} lies {'above' if sign > 0 else 'below'} that of {second}"
-    low, high = (second, first) if sign < 0 else (first, second)
-    meaning = f"The statistic is large when {low} has smaller values than {high}."
+    def words() -> dict[str, str]:
+        first, second = sample.pair_labels
+        low, high = (second, first) if sign < 0 else (first, second)
+        side = "above" if sign > 0 else "below"
+        return {
+            "hypothesis": f"the CDF of {first} lies {side} that of {second}",
+            "direction": f"The statistic is large when {low} has smaller values than {high}.",
+        }
+
+    name = {0: "D", 1: "D^+", -1: "D^-"}[sign]
+    value = float(largest(sample.sums(places, firsts).cumsum()))
     test = ClassicalTest(
         title="Two-sample Kolmogorov-Smirnov test",
         name=name,
         permuted=distance,
         about=SMIRNOV,
-        hypothesis=claim if sign else "the distributions differ",
+        hypothesis="the distributions differ",
         alternative=sample.direction.name,
-        direction=meaning if sign else "",
+        value=value,
+        later=words if sign else None,
         effect=name,
     )
     if sample.is_stratified:
         return test
-    law = KolmogorovLaw(size, two_sided=not sign)
+    test.law = law = KolmogorovLaw(size, two_sided=not sign)
     if sample.cases <= MOST_EXACT_ROWS:
-        exact = partial(_exact_tail, sizes=sample.sizes.tolist(), ties=ties, sign=sign)
-        return replace(test, law=law, exact=exact)
-    # Ties make the law's p-value too large, which matters unless permutations could give no less.
-    is_tied = ties.max() > sample.cases / TIED_ONE_IN
-    is_safe = not is_tied or law.sf(distance(sample.unmoved))[0] < 1 / RESAMPLES
-    return replace(test, law=law, is_law_safe=bool(is_safe))
+        test.exact = partial(_exact_tail, sizes=sample.sizes.tolist(), ties=ties, sign=sign)
+    else:
+        # Ties make the law's p-value too large, which matters unless draws could give no less.
+        is_tied = ties.max() > sample.cases / TIED_ONE_IN
+        test.is_law_safe = bool(not is_tied or law.sf(np.array(value)) < 1 / RESAMPLES)
+    return test
 
 
 @dataclass(frozen=True)
@@ -162,18 +175,32 @@ def _exact_tail(gap: float, sizes: list[int], ties: Integers, sign: int) -> floa
     """
     few, many = sorted(sizes)
     sign = -sign if sizes[0] > sizes[1] else sign
-    # Walk along the pooled order, holding the chance of each count from the smaller group.
-    counts = np.arange(few + 1)
-    chances = (counts == 0).astype(float)
-    bound, crossed = round(gap * few * many), 0.0
-    ends = set((ties.cumsum() - 1).tolist())
-    for step in range(few + many):
-        moved = chances * ((few - counts) / (few + many - step))
-        chances -= moved
-        chances[1:] += moved[:-1]
-        if step in ends:
-            excess = counts * (few + many) - (step + 1) * few
-            beyond = (sign * excess if sign else np.abs(excess)) >= bound
-            crossed += chances[beyond].sum()
-            chances[beyond] = 0
+    runs = ties.astype(np.int64, copy=False)
+    return _crossing(few, many, runs, round(gap * few * many), sign, np.zeros(few + 2))
+
+
+@compiled
+def _crossing(few: int, many: int, runs: Integers, bound: int, sign: int, chances: Floats) -> float:
+    """Walk along the pooled order, holding the chance of each count from the smaller group.
+
+    Only the counts from ``low`` to ``high`` have not yet crossed the bound.
+    """
+    n, low, high, step, crossed = few + many, 0, 0, 0, 0.0
+    chances[0] = 1.0
+    for length in runs:
+        for _ in range(length):
+            share, arriving = 1.0 / (n - step), 0.0
+            for count in range(low, high + 1):
+                leaving = chances[count] * ((few - count) * share)
+                staying = chances[count] * ((many - step + count) * share)
+                chances[count], arriving = staying + arriving, leaving
+            chances[high + 1] = arriving
+            step += 1
+            low, high = max(low, step - many), min(high + 1, few)
+        while sign >= 0 and low <= high and high * n - step * few >= bound:
+            crossed, high = crossed + chances[high], high - 1
+        while sign <= 0 and low <= high and step * few - low * n >= bound:
+            crossed, low = crossed + chances[low], low + 1
+        if low > high:
+            break
     return crossed

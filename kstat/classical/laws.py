@@ -13,7 +13,7 @@ from scipy import special
 
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_choice
-from kstat.classical.orders import Mass, spelt_out
+from kstat.classical.orders import Mass
 from kstat.results import Interval, Law
 from kstat.results.null import Tail
 
@@ -51,7 +51,7 @@ class Sidedness:
     def of(cls, alternative: str) -> "Sidedness":
         """From R's spelling or SciPy's."""
         require_choice("alternative", alternative, SIGNS)
-        return cls(SIGNS[alternative])
+        return _SIDES[alternative]
 
     @property
     def name(self) -> str:
@@ -73,6 +73,9 @@ class Sidedness:
     def interval(self, low: float, high: float, bound: float = math.inf) -> Interval:
         """The interval, open towards the alternative."""
         return -bound if self.sign < 0 else low, bound if self.sign > 0 else high
+
+
+_SIDES = {name: Sidedness(sign) for name, sign in SIGNS.items()}
 
 
 class LimitLaw:
@@ -132,14 +135,14 @@ class ChiSquare(LimitLaw):
         return np.asarray(special.chdtrc(self.df, np.maximum(x, 0)))
 
 
-def extremity(values: Floats, centre: float | Floats, tail: Tail) -> Floats:
+def extremity(values: Any, centre: float | Floats, tail: Tail) -> Any:
     """The values, reflected where need be so that the large ones speak against the null."""
     if tail == "upper":
         return values
-    return np.asarray(centre + (np.abs(values - centre) if tail == "both" else centre - values))
+    return centre + (abs(values - centre) if tail == "both" else centre - values)
 
 
-def law_pvalue(law: Law, values: Floats, tail: Tail, continuity: float = 0.0) -> Floats:
+def law_pvalue(law: Law, values: float | Floats, tail: Tail, continuity: float = 0.0) -> Floats:
     """The p-value of each statistic. The law's parameters may be arrays too."""
     beyond = extremity(values, law.mean, tail) - continuity
     return np.minimum(law.sf(beyond) * (2 if tail == "both" else 1), 1.0)
@@ -150,13 +153,12 @@ def least_expected(df: float, total: float = LEAST_CELL_TOTAL) -> float:
     return max(LEAST_EXPECTED, total / df)
 
 
-def studentised(r: Floats, df: float) -> Floats:
-    """Student's t for a correlation. It stays finite at ±1."""
-    r = np.clip(r, -1, 1)
-    return np.asarray(r * np.sqrt(df / np.maximum((1 - r) * (1 + r), LEAST_UNEXPLAINED)))
+def studentised(r: Any, df: float | Floats) -> Any:
+    """Student's t for a correlation, or for each of an array. It stays finite at ±1."""
+    return r * (df / np.maximum((1 - r) * (1 + r), LEAST_UNEXPLAINED)) ** 0.5
 
 
-@dataclass(frozen=True)
+@dataclass
 class Nonnormality:
     """Absolute skewness and excess kurtosis, and the least step between values in sds.
 
@@ -178,18 +180,22 @@ class Nonnormality:
     @classmethod
     def of(cls, values: Floats, strata: Integers, mass: Mass) -> "Nonnormality":
         """Of a centred column."""
-        mass = spelt_out(mass, len(values))
-        n = mass.sum()
-        z = values / (np.sqrt(mass @ (values - mass @ values / n) ** 2 / n) or 1.0)
-        squares = z * z
-        third, fourth = mass * squares @ z / n, mass * squares @ squares / n
-        if strata.any():
+        n, squares = len(values) if mass is None else float(mass.sum()), values * values
+        once = values if mass is None else mass * values
+        variance = float(once.dot(values)) / n - (float(np.add.reduce(once)) / n) ** 2
+        sd = math.sqrt(variance) if variance > 1e-100 else 1.0
+        third = float(once.dot(squares)) / n / sd**3
+        fourth = float((squares if mass is None else mass * squares).dot(squares)) / n / sd**4
+        if np.count_nonzero(strata):
             # Rows move within strata, so the steps are measured from each stratum's least.
             least = np.full(strata.max() + 1, np.inf)
-            np.minimum.at(least, strata, z)
-            z = z - least[strata]
-        steps = np.diff(np.sort(z))
-        return cls.from_moments(n, third, fourth, steps[steps > LEAST_STEP].min(initial=n))
+            np.minimum.at(least, strata, values)
+            values = values - least[strata]
+        ascending = np.sort(values)
+        steps = ascending[1:] - ascending[:-1]
+        steps = steps[steps > LEAST_STEP * sd]
+        step = min(steps.item(steps.argmin()) / sd, n) if len(steps) else n
+        return cls.from_moments(n, third, fourth, step)
 
     @classmethod
     def of_groups(cls, sizes: Integers) -> "Nonnormality":
@@ -203,7 +209,7 @@ class Nonnormality:
 
     def __mul__(self, other: "Nonnormality") -> "Nonnormality":
         """Of the sum of the two sides' products, over all pairings of their rows."""
-        n, root = self.n, np.sqrt(self.n)
+        n, root = self.n, self.n**0.5
         skew, step = self.skew * other.skew / root, self.step * other.step / root
         return Nonnormality(n, skew, self.kurtosis * other.kurtosis / n, step)
 

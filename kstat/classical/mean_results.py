@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -48,19 +49,28 @@ def t_statistic(
     """
     excess, error, df = found
     direction, difference = sample.direction, sample.mu + excess
-    share = direction.tail_share(sample.call.options.conf_level)
-    below, above = -error * stdtrit(dfs or (df, df), share)
-    ends = [float(difference - below), float(difference + above)]
-    is_plain = not (sample.is_single or sample.is_survey or sample.has_covariates)
-    if is_plain and sample.call.options.null != "asymptotic" and _shows_too_little_spread(sample):
-        ends += _agresti_caffo(sample, difference, error, share)
     if sample.is_single:
         name, subject = f"mean of {sample.name(0)}", "mean"
     else:
         name = "mean difference" if sample.is_paired else "difference in means"
         name = "adjusted " * sample.has_covariates + name
         subject = "{} between group {} and group {}".format(name, *sample.levels)
-    is_given = sample.model.given is not None
+
+    def estimates() -> dict[str, Any]:
+        options, is_given = sample.call.options, sample.model.given is not None
+        share = direction.tail_share(options.conf_level)
+        below, above = -error * stdtrit(dfs or (df, df), share)
+        ends = [float(difference - below), float(difference + above)]
+        is_plain = not (sample.is_single or sample.is_survey or sample.has_covariates)
+        if is_plain and options.null != "asymptotic" and _shows_too_little_spread(sample):
+            ends += _agresti_caffo(sample, difference, error, share)
+        return {
+            "estimate": {name: difference} if is_given or sample.is_single else _means(sample),
+            "interval": direction.interval(min(ends), max(ends)),
+            "direction": sample.comparison(difference),
+            "is_direction_plain": not is_given and sample.response.kind == "numeric",
+        }
+
     return ClassicalTest(
         title=title,
         name="t",
@@ -72,12 +82,9 @@ def t_statistic(
         aspect="mean",
         law=StudentT(df),
         parameters={"df": df},
-        estimate={name: difference} if is_given or sample.is_single else _means(sample),
         effect=name,
         effect_value=difference,
-        interval=direction.interval(min(ends), max(ends)),
-        direction=sample.comparison(difference),
-        is_direction_plain=not is_given and sample.response.kind == "numeric",
+        later=estimates,
     )
 
 

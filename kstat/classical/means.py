@@ -28,7 +28,7 @@ from kstat.classical.orders import Orders
 from kstat.classical.robust_means import adjusted, one_sample, split_covariates
 from kstat.classical.runner import ClassicalTest, run
 from kstat.classical.sample import Sample
-from kstat.classical.scores import GroupSums, orthonormal, total, unit_range
+from kstat.classical.scores import GroupSums, orthonormal, peak, total, unit_range
 from kstat.classical.welch import (
     ANOVA_TYPE,
     LEAST_VARIANCE,
@@ -43,7 +43,7 @@ from kstat.classical.welch import (
     has_rough_df,
     prepivoted_f,
     prepivoted_t,
-    welch_df,
+    welch_t,
 )
 from kstat.codes import are_levels, cross_table
 from kstat.errors import KstatError
@@ -158,7 +158,7 @@ def t_test(
     model = call.model_frame(groups=True, one_sample=True)
     within, covariates = split_covariates(model)
     sample = Sample.of(call, model=within, groups=True, alternative=alternative, single=True)
-    sample = replace(sample, model=replace(sample.model, given=model.given))
+    sample = sample.given(model.given)
     if (sample.direction.sign or mu != 0) and not _is_one_difference(sample):
         raise KstatError(
             "alternative and mu are for one response, in one sample or two groups; leave them out"
@@ -254,9 +254,11 @@ def _student(sample: Sample, sums: GroupSums, df: int) -> ClassicalTest:
 
 def _welch(sample: Sample) -> ClassicalTest:
     """Welch's test, or its like for strata and for several responses."""
-    table = cross_table(sample.strata, sample.labels, sample.mass)
-    sizes = table[np.count_nonzero(table, axis=1) > 1].sum(axis=0)
-    if (sizes == 1).any():
+    sizes = sample.sizes
+    if sample.is_stratified:
+        table = cross_table(sample.strata, sample.labels, sample.mass)
+        sizes = table[np.count_nonzero(table, axis=1) > 1].sum(axis=0)
+    if np.count_nonzero(sizes == 1):
         where = ", in the strata that it shares with others" if sample.is_stratified else ""
         raise KstatError(
             f"Welch's test needs two rows in each group, and {sample.name(1)} has one in "
@@ -266,43 +268,41 @@ def _welch(sample: Sample) -> ClassicalTest:
     if sample.y.shape[1] == 1 and not sample.is_stratified:
         test = _one_way(sample)
     else:
-        test = _by_sandwich(sample, _sandwich(sample, table))
+        test = _by_sandwich(sample, _sandwich(sample))
     # Skewed rows make t skewed, and a group without events would use up the level in one tail.
-    return replace(test, is_equal_tailed=True)
+    test.is_equal_tailed = True
+    return test
 
 
 def _one_way(sample: Sample) -> ClassicalTest:
-    sizes, k = sample.sizes, len(sample.levels)
+    sizes, labels = sample.sizes, sample.labels
     y = sample.centred(sample.y[:, 0])
-    groups = Welch(unit_range(y), sample.labels, sample.mass)
-    means, errors = groups.moments(sample.unmoved)
-    is_flat = errors[0] * sizes < 2 * LEAST_VARIANCE
-    if is_flat.any() and (is_flat.all() or np.ptp(means[0, is_flat]) > 1e-12):
+    groups = Welch(unit_range(y), labels, sample.mass)
+    [means], [errors] = groups.moments(sample.unmoved)
+    variances = errors * sizes
+    flat = means[variances < 2 * LEAST_VARIANCE]
+    if len(flat) and (len(flat) == len(sizes) or np.ptp(flat) > 1e-12):
         raise no_spread(sample, "several groups")
-    is_rough = has_rough_df(sizes)
-    residuals = (groups.y - means[0, sample.labels]) / np.sqrt(errors[0] * sizes)[sample.labels]
-    is_safe = not (is_rough or is_flat.any())
-    is_safe = is_safe and is_law_safe(sample, groups.y, residuals)
-    if k == 2:
-        peak, df = np.abs(y).max(), float(welch_df(errors, sizes)[0])
-        found = peak * (means[0, 0] - means[0, 1]), peak * math.sqrt(errors.sum()), df
-        title = "Welch Two Sample t-test"
-        test = t_statistic(sample, title, found, prepivoted_t(groups.t, df))
+    if len(sizes) == 2:
+        (t, df), unit = map(float, welch_t(means, errors, sizes)), peak(y)
+        found = unit * (means[0] - means[1]), unit * math.sqrt(errors[0] + errors[1]), df
+        test = t_statistic(sample, "Welch Two Sample t-test", found, prepivoted_t(groups.t, df))
+        test.value = t
     else:
         title = "One-way analysis of means (not assuming equal variances)"
-        share = float(sizes @ means[0] ** 2 / total(groups.y**2, sample.mass))
+        share = float(sizes @ means**2 / total(groups.y**2, sample.mass))
         test = _prepivoted(sample, title, share, groups.f)
-    bounding_law = _cautious(test.law) if is_rough else None
-    return replace(
-        test,
-        about=WELCH,
-        bounding_law=bounding_law,
-        is_law_safe=is_safe,
-        seconds=cost.seconds(values=15 * sample.n),
-    )
+    if has_rough_df(sizes):
+        test.bounding_law = _cautious(test.law)
+    elif not len(flat):
+        residuals = (groups.y - means[labels]) / np.sqrt(variances)[labels]
+        test.is_law_safe = is_law_safe(sample, groups.y, residuals)
+    test.about, test.seconds = WELCH, cost.seconds(values=15 * sample.n)
+    return test
 
 
-def _sandwich(sample: Sample, table: Floats) -> Sandwich:
+def _sandwich(sample: Sample) -> Sandwich:
+    table = cross_table(sample.strata, sample.labels, sample.mass)
     is_informative = np.count_nonzero(table, axis=1) > 1
     width = table.shape[1] * sample.y.shape[1]
     size = 48.0 * width * (width + np.count_nonzero(table) * sample.y.shape[1])
@@ -362,5 +362,8 @@ def _prepivoted(
     sample: Sample, title: str, share: float, ratios: Callable[[Orders], FStatistics]
 ) -> ClassicalTest:
     """An F statistic whose degrees of freedom change with the permutation."""
-    law = FisherF(*(float(each[0]) for each in ratios(sample.unmoved)[1:]))
-    return f_statistic(sample, title, law, share, lambda orders: prepivoted_f(*ratios(orders), law))
+    value, df, df_error = (float(each[0]) for each in ratios(sample.unmoved))
+    law = FisherF(df, df_error)
+    test = f_statistic(sample, title, law, share, lambda orders: prepivoted_f(*ratios(orders), law))
+    test.value = value
+    return test

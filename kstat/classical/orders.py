@@ -21,7 +21,7 @@ from kstat.nulls.tables import random_tables
 Mass = Floats | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Orders:
     """In pairing b, slot i joins the row ``left[i]`` to the row ``sources[moves[b, i]]``.
 
@@ -139,7 +139,9 @@ def lined_up(values: NDArray[Any], places: Integers) -> NDArray[Any]:
 
 def group_sums(labels: Integers, groups: int, values: Floats | None = None) -> Floats:
     """For each row of a batch of labels, the sum of ``values`` in each group, or its count."""
-    cells = labels + groups * np.arange(len(labels))[:, None]
-    weights = None if values is None else np.broadcast_to(values, labels.shape).ravel()
+    cells = labels + groups * np.arange(len(labels))[:, None] if len(labels) > 1 else labels
+    if values is not None and values.size != labels.size:
+        values = np.broadcast_to(values, labels.shape)
+    weights = None if values is None else values.ravel()
     sums = np.bincount(cells.ravel(), weights, groups * len(labels))
     return np.asarray(sums.reshape(-1, groups), dtype=float)

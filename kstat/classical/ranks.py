@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_flag
-from kstat.classical.hodges_lehmann import PairwiseSums, with_shift
+from kstat.classical.hodges_lehmann import PairwiseSums, shift_fields
 from kstat.classical.laws import Alternative, ChiSquare, Nonnormality, Normal, Sidedness
 from kstat.classical.orders import Mass, spelt_out
 from kstat.classical.runner import ClassicalTest, fixed, run, sign_flips
@@ -248,48 +248,50 @@ def _van_elteren(sample: Sample) -> ClassicalTest:
     sd = math.sqrt(sums.spreads(sums.variances())[0])
     title = "van Elteren's rank sum test within strata"
     pairs = (sums.table.prod(axis=1) / (sums.stratum_sizes + 1)).sum()
-    test = replace(
-        _wilcoxon(sample, title, "Z", sums.scores[:, 0] / sd, Normal()),
-        is_law_safe=_is_law_safe(sample, sums),
-    )
-    return _with_superiority(test, sample, sums.sums(sample.unmoved)[0, 0, 0] / pairs)
+    test = _wilcoxon(sample, title, "Z", sums.scores[:, 0] / sd, Normal())
+    test.is_law_safe = _is_law_safe(sample, sums)
+    test.later = lambda: _superiority(sample, sums.sums(sample.unmoved)[0, 0, 0] / pairs)
+    return test
 
 
-def _with_superiority(test: ClassicalTest, sample: Sample, excess: float) -> ClassicalTest:
-    """With the chance, ½ + ``excess``, that a row of the first group exceeds one of the second."""
+def _superiority(sample: Sample, excess: float) -> dict[str, Any]:
+    """The chance, ½ + ``excess``, that a row of the first group exceeds one of the second."""
     margin = f" by more than {number(sample.mu)}" if sample.mu else ""
     start = "The probability is that {} exceeds {}" + margin
-    estimate = {"probability of superiority": 0.5 + excess}
-    return replace(
-        test, estimate=estimate, direction=sample.comparison(0 if margin else excess, start)
-    )
+    return {
+        "estimate": {"probability of superiority": 0.5 + excess},
+        "direction": sample.comparison(0 if margin else excess, start),
+    }
 
 
 def _rank_sum(sample: Sample, continuity: float) -> ClassicalTest:
-    n, y, (first, second) = sample.cases, sample.y[:, 0], map(int, sample.sizes)
-    scores = midranks(y, mass=sample.mass) - (n + 1) / 2
-    pairs, few = first * second, min(first, second)
-    law = Normal(pairs / 2, math.sqrt(pairs / n * total(scores**2, sample.mass) / (n - 1)))
-    is_small = max(first, second) < EXACT_ROWS
-    sums = GroupSums(scores[:, None], sample.labels, sample.strata, sample.mass)
-    test = replace(
-        _wilcoxon(sample, "Wilcoxon rank sum test", "W", scores, law),
-        continuity=continuity,
-        is_law_safe=not is_small and _is_law_safe(sample, sums),
-    )
-    if few * n <= MOST_COUNTED:
+    n, y, mass, (first, second) = sample.cases, sample.y[:, 0], sample.mass, sample.sizes.tolist()
+    scores, is_first = midranks(y, mass=mass) - (n + 1) / 2, sample.labels == 0
+    pairs, few, is_small = first * second, min(first, second), max(first, second) < EXACT_ROWS
+    law = Normal(pairs / 2, math.sqrt(pairs / n * total(scores**2, mass) / (n - 1)))
+    excess = total(scores * is_first, mass)
+
+    def counted() -> Floats:
         # The second group's sum is the first's with the sign turned.
-        turned = _each_case(scores if first <= second else -scores, sample.mass)
-        counted = partial(rank_sum_law, (2 * turned + n).astype(np.intp), few)
-        exact = partial(counted_tail, counted, few * n, law, sample.direction)
-        test = replace(test, exact=exact)
-    is_first = sample.labels == 0
-    if sample.response.kind != "numeric":
-        return _with_superiority(test, sample, total(scores * is_first, sample.mass) / pairs)
-    untied = partial(rank_sum_law, np.arange(n), few) if is_small else None
-    masses = mass_at(sample.mass, is_first), mass_at(sample.mass, ~is_first)
-    differences = PairwiseSums.differences(y[is_first], y[~is_first], masses)
-    return with_shift(test, sample, differences, untied)
+        turned = _each_case(scores if first <= second else -scores, mass)
+        return rank_sum_law((2 * turned + n).astype(np.intp), few)
+
+    def estimates() -> dict[str, Any]:
+        if sample.response.kind != "numeric":
+            return _superiority(sample, excess / pairs)
+        untied = partial(rank_sum_law, np.arange(n), few) if is_small else None
+        masses = mass_at(mass, is_first), mass_at(mass, ~is_first)
+        differences = PairwiseSums.differences(y[is_first], y[~is_first], masses)
+        return shift_fields(sample, differences, continuity, untied)
+
+    test = _wilcoxon(sample, "Wilcoxon rank sum test", "W", scores, law)
+    test.value, test.continuity, test.later = law.mean + excess, continuity, estimates
+    if not is_small:
+        shape = Nonnormality.of(scores, sample.strata, mass)
+        test.is_law_safe = bool(are_ranks_safe(shape, sample.sizes, sample.direction))
+    if few * n <= MOST_COUNTED:
+        test.exact = partial(counted_tail, counted, few * n, law, sample.direction)
+    return test
 
 
 def _paired(sample: Sample, continuity: float) -> ClassicalTest:
@@ -335,13 +337,18 @@ def _signed_rank(
         is_law_safe=total(is_used, mass) >= fewest,
         exact=partial(counted_tail, counted, round(2 * law.mean), law, sample.direction),
     )
-    if sample.response.kind != "numeric" and not sample.is_single:
-        return _with_superiority(test, sample, np.sign(differences).mean() / 2), scores
-    # The test drops the pairs that tie. They are part of the population whose median is wanted.
-    count = int(spelt_out(mass, len(sizes)).sum())
-    untied = partial(_signed_rank_law, np.arange(1, count + 1)) if count < EXACT_ROWS else None
-    averages = PairwiseSums.walsh_averages(differences * is_used, mass)
-    return with_shift(test, sample, averages, untied), scores
+
+    def estimates() -> dict[str, Any]:
+        if sample.response.kind != "numeric" and not sample.is_single:
+            return _superiority(sample, np.sign(differences).mean() / 2)
+        # The test drops the pairs that tie. They belong to the population whose median is wanted.
+        count = int(spelt_out(mass, len(sizes)).sum())
+        untied = partial(_signed_rank_law, np.arange(1, count + 1)) if count < EXACT_ROWS else None
+        averages = PairwiseSums.walsh_averages(differences * is_used, mass)
+        return shift_fields(sample, averages, continuity, untied)
+
+    test.later = estimates
+    return test, scores
 
 
 def _each_case(values: Floats, mass: Mass) -> Floats:
@@ -361,14 +368,23 @@ def counted_tail(
 
 def rank_sum_law(scores: Integers, size: int) -> Floats:
     """For 0, 1, 2..., the chance that ``size`` of the scores, drawn at random, add up to it."""
-    scores = np.sort(scores)
-    ways = np.zeros((size + 1, scores[-size:].sum() + 1))
+    return _rank_sum_law(tuple(np.sort(scores).tolist()), size)
+
+
+# Without ties the law depends on the sizes alone, so a loop of tests counts it once.
+@lru_cache(maxsize=64)
+def _rank_sum_law(scores: tuple[int, ...], size: int) -> Floats:
+    ways = np.zeros((size + 1, sum(scores[-size:]) + 1))
     ways[0, 0] = 1
-    for taken, score in enumerate(scores.tolist(), 1):
-        rows = min(taken, size)
-        width = min(ways.shape[1] - score, (rows - 1) * score + 1)
-        ways[1 : rows + 1, score : score + width] += ways[:rows, :width].copy()
-    return np.asarray(ways[size] / ways[size].sum())
+    for at, score in enumerate(scores):
+        # Only these numbers of scores taken so far can still grow to the size, with these sums.
+        low, high = max(at + size - len(scores), 0), min(at, size - 1)
+        start, end = sum(scores[:low]), sum(scores[at - high : at]) + 1
+        before = ways[low : high + 1, start:end].copy()
+        ways[low + 1 : high + 2, start + score : end + score] += before
+    chances = np.asarray(ways[size] / ways[size].sum())
+    chances.flags.writeable = False
+    return chances
 
 
 def _signed_rank_law(scores: Integers) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from kstat.grams.centred import Strata
 from kstat.inference.calibrate import calibrate
 from kstat.inference.options import Options
 from kstat.inference.problem import ENUMERABLE_ROWS
-from kstat.inference.result import build_result
+from kstat.inference.result import build_result, reported_pvalue
 from kstat.inference.scheme import ResamplingScheme
 from kstat.inference.statistic import Draws, Statistic
 from kstat.nulls.permutations import BATCH_VALUES, Permutations
@@ -28,7 +28,7 @@ from kstat.render.numbers import number
 from kstat.results import About, Details, HTest, Interval, Law, NullDistribution, Question
 from kstat.results.data_figures import data_figures, margin_panel, sides
 from kstat.results.null import NullKind, Tail
-from kstat.runtime import cost, parallel_map, seeded_map, spans
+from kstat.runtime import cost, parallel_map, seeded_map, spans, working
 
 # Seconds in the cost model: of one piece of work, and the most that is taken on unasked.
 PIECE_SECONDS, MOST_SECONDS = 0.02, 300
@@ -83,7 +83,7 @@ def sign_flips(values: Floats, mass: Mass, statistic: Callable[[Floats], Floats]
     return Shortcut(draw, "random signs")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False)
 class ClassicalTest:
     """A statistic on one sample, the ways to judge it, and the words of its result.
 
@@ -96,6 +96,9 @@ class ClassicalTest:
     smaller tail of the permutations if it ``is_equal_tailed``. A permutation p-value is raised to
     that under the ``bounding_law``. ``effect`` names an estimate, by default the first, or else the
     statistic itself; ``direction`` says what its sign means.
+
+    A loop that reads only p-values should pay for nothing else. So the observed ``value`` may be
+    given, and ``later`` may give any fields that the p-value does not need, when they are read.
     """
 
     title: str
@@ -122,15 +125,29 @@ class ClassicalTest:
     effect: str | None = None
     effect_value: float | None = None
     interval: Callable[[], Interval | None] | Interval | None = None
+    value: float | None = None
+    later: Callable[[], Mapping[str, Any]] | None = None
+
+    def completed(self) -> "ClassicalTest":
+        """With the fields that were left for later."""
+        return replace(self, **self.later(), later=None) if self.later else self
 
 
 def run(sample: Sample, test: ClassicalTest) -> HTest:
     """Judge the statistic against the null that the call asks for."""
-    call, model = sample.call, sample.model
-    if "conf_level" in call.changed and test.interval is None:
+    call = sample.call
+    if "conf_level" in call.changed and (test := test.completed()).interval is None:
         raise KstatError(f"{test.title} has no confidence interval; leave conf_level out")
     scheme = ResamplingScheme(sample.n, Strata(sample.strata) if sample.is_stratified else None)
     null = calibrate(ClassicalStatistic(test, sample), scheme, call.options, call.generator())
+    whole = partial(_result, sample, test, null)
+    return HTest.deferred(null.observed, reported_pvalue(null), whole)
+
+
+def _result(sample: Sample, test: ClassicalTest, null: NullDistribution) -> HTest:
+    call, model = sample.call, sample.model
+    with working(1, call.options.progress, call.name), np.errstate(over="ignore", invalid="ignore"):
+        test = test.completed()
     asks, figures = None, data_figures(model, groups=sample.groups)
     if sample.is_single:
         kind: Literal["mean", "centre"] = "mean" if test.aspect == "mean" else "centre"
@@ -167,7 +184,7 @@ def _sample_figure(model: ModelFrame) -> Figure:
     return Figure("The data", " ".join(sentences), list(panels))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ClassicalStatistic(Statistic):
     """A classical test's statistic, as `calibrate` asks for it."""
 
@@ -180,10 +197,16 @@ class ClassicalStatistic(Statistic):
     @property
     def lacks(self) -> Mapping[str, str]:
         name = self.sample.call.name
-        refusal = f'{name} has no limit law for these rows; leave null="auto", which permutes'
         if not self.test.can_permute:
             return {"permutation": f'{name} cannot permute these rows; leave null="auto"'}
-        return {} if self.test.law else {"asymptotic": refusal}
+        if self.test.law:
+            return {}
+        refusal = f'{name} has no limit law for these rows; leave null="auto", which permutes'
+        return {"asymptotic": refusal}
+
+    def _observed(self) -> float:
+        value = self.test.value
+        return self.sample.observed(self.test.permuted) if value is None else float(value)
 
     def permutes_quickly(self, options: Options) -> bool:
         return False  # The textbook's p-value is what users expect, wherever it is safe.
@@ -192,19 +215,19 @@ class ClassicalStatistic(Statistic):
         return self.test.is_law_safe and self.test.law is not None
 
     def asymptotic(self, kind: NullKind) -> NullDistribution:
-        law, value = self.test.law, self.sample.observed(self.test.permuted)
+        law, value = self.test.law, self._observed()
         assert law is not None
         title = "with continuity correction" if self.test.continuity else ""
         pvalue = self._law_pvalue(value, law)
         return NullDistribution(kind, observed=value, pvalue=pvalue, title=title, limit=law)
 
     def _law_pvalue(self, value: float, law: Law) -> float:
-        return float(law_pvalue(law, np.array(value), self.test.tail, self.test.continuity))
+        return float(law_pvalue(law, value, self.test.tail, self.test.continuity))
 
     def exact(self) -> NullDistribution | None:
         if self.test.exact is None:
             return None
-        value = self.sample.observed(self.test.permuted)
+        value = self._observed()
         return NullDistribution(
             "permutation",
             observed=value,
@@ -249,7 +272,7 @@ class ClassicalStatistic(Statistic):
         shortcut = self.test.shortcut or (self._tables and Shortcut(self._drawn_tables))
         if not shortcut:
             return None
-        values = np.append(self.sample.observed(self.test.permuted), shortcut.draw(count, rng))
+        values = np.append(self._observed(), shortcut.draw(count, rng))
         return replace(self._draws(values), title=f"{count} {shortcut.title}")
 
     def _drawn_tables(self, count: int, rng: np.random.Generator) -> Floats:

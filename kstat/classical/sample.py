@@ -18,7 +18,7 @@ from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.inference.call import Call
 from kstat.inference.scheme import is_categorical, masses_of, strata_of
-from kstat.masses import mass_of
+from kstat.masses import mass_of, weighed
 from kstat.render.text import LONGEST_LINE, abridged
 from kstat.results.groups import group_label
 from kstat.runtime import require_memory
@@ -27,12 +27,14 @@ MOST_GROUPS_IN_STRATA = 2000
 WITHIN = " within strata"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sample:
     """``y`` and ``x`` hold the two sides' columns, with codes for levels.
 
     ``strata`` is all zeros when nothing stands behind the bar. ``direction`` is the side of the
-    alternative, and ``mu`` what has been taken off the first group's response.
+    alternative, and ``mu`` what has been taken off the first group's response. ``mass`` is each
+    row's count of cases, or its weight scaled to a mean of 1, if there are any, and ``cases`` the
+    number of rows in the expanded table.
     """
 
     call: Call
@@ -43,6 +45,11 @@ class Sample:
     strata: Integers
     direction: Sidedness
     mu: float = 0.0
+
+    def __post_init__(self) -> None:
+        model = self.model
+        self.n, self.cases, self.mass = model.n, model.cases, mass_of(masses_of(model))
+        self.is_stratified = bool(np.count_nonzero(self.strata))
 
     @classmethod
     def of(
@@ -63,16 +70,18 @@ class Sample:
         """
         direction = Sidedness.of(alternative)
         model = model or call.model_frame(groups, ranked, one_sample=single)
+        call = call.without_data()
         if single and len(model.blocks) == 1:
             return cls._single(call, model, direction)
         if len(model.blocks) != 2:
             raise KstatError(f'{call.name} needs a formula with two sides, as in "y ~ x"')
-        y, x = (columns_of(block, call.name, mass_of(masses_of(model))) for block in model.blocks)
+        (left, right), mass = model.blocks, mass_of(masses_of(model))
+        y, x = columns_of(left, call.name, mass), columns_of(right, call.name, mass)
         blocks = model.blocks if ordered else model.blocks[:1] if groups else ()
         notes = [note for block in blocks for note in _order_notes(block, call.name)]
         model, strata = strata_of(model, call.name)
-        codes = np.zeros(model.n, dtype=np.intp) if strata is None else strata.codes
-        return cls(call, model, groups, y, x, np.asarray(codes, np.intp), direction).noted(*notes)
+        codes = np.zeros(len(y), np.intp) if strata is None else np.asarray(strata.codes, np.intp)
+        return cls(call, model.noted(*notes), groups, y, x, codes, direction)
 
     @classmethod
     def _single(cls, call: Call, model: ModelFrame, direction: Sidedness) -> "Sample":
@@ -99,20 +108,6 @@ class Sample:
         return self.model.given is not None and not is_categorical(self.model)
 
     @property
-    def n(self) -> int:
-        return self.model.n
-
-    @cached_property
-    def mass(self) -> Mass:
-        """Each row's count of cases, or its weight scaled to a mean of 1, if there are any."""
-        return mass_of(masses_of(self.model))
-
-    @cached_property
-    def cases(self) -> int:
-        """The number of rows in the expanded table."""
-        return self.model.cases
-
-    @property
     def is_survey(self) -> bool:
         """Whether unequal weights or clusters call for a design-based test."""
         weights = self.model.weights
@@ -129,11 +124,7 @@ class Sample:
 
     def sums(self, codes: Integers, values: NDArray[Any]) -> Floats:
         """The sum of a column over the cases of each code."""
-        return np.asarray(np.bincount(codes, spelt_out(self.mass, self.n) * values), dtype=float)
-
-    @cached_property
-    def is_stratified(self) -> bool:
-        return bool(self.strata.any())
+        return np.asarray(np.bincount(codes, weighed(values, self.mass)), dtype=float)
 
     @cached_property
     def labels(self) -> Integers:
@@ -244,6 +235,11 @@ class Sample:
             raise KstatError(f"{self.name(0)} is constant once mu={mu:g} is taken off")
         return replace(self, y=y[:, None], mu=mu)
 
+    def given(self, block: Block | None) -> "Sample":
+        """The sample, named as standing on this block, of which its strata may be only a part."""
+        is_same = block is self.model.given
+        return self if is_same else replace(self, model=replace(self.model, given=block))
+
     def noted(self, *notes: str) -> "Sample":
         return replace(self, model=self.model.noted(*notes))
 
@@ -259,7 +255,9 @@ def columns_of(block: Block, test: str, mass: Mass = None) -> Floats:
     columns = [
         midranks(v.codes, mass=mass) if v.kind == "ordinal" else v.values for v in block.variables
     ]
-    return np.asarray(np.column_stack(columns), dtype=float)
+    # Nothing writes to a sample's columns, so one variable needs no copy.
+    joined = np.column_stack(columns) if len(columns) > 1 else columns[0]
+    return np.asarray(joined if joined.ndim == 2 else joined[:, None], dtype=float)
 
 
 def level_order(variable: Variable) -> str:

@@ -13,7 +13,7 @@ from scipy.linalg import orth
 
 from kstat.arrays import Floats, Integers
 from kstat.classical.orders import Mass, Orders, Permuted, spelt_out
-from kstat.codes import cross_table, midranks
+from kstat.codes import cross_table, extremes, midranks
 from kstat.kernels.pca import whitening
 
 # An infinity that can be subtracted: two of them differ by 0, and no finite value moves one.
@@ -24,7 +24,7 @@ RANK_FLOOR = 1e-11
 
 def total(values: NDArray[Any], mass: Mass) -> float:
     """The sum of a column over the cases."""
-    return float(values.sum() if mass is None else mass @ values)
+    return float(np.add.reduce(values, None) if mass is None else mass @ values)
 
 
 def mass_at(mass: Mass, rows: NDArray[Any]) -> Mass:
@@ -50,6 +50,8 @@ def median(values: Floats, mass: Mass) -> float:
 
 def ranks(values: NDArray[Any], strata: Integers, mass: Mass = None) -> Floats:
     """Mid-ranks from 1, within each stratum."""
+    if not np.count_nonzero(strata):
+        return midranks(values, mass=mass)
     sizes = np.bincount(strata, mass)
     return np.asarray(midranks(strata, values, mass=mass) - (sizes.cumsum() - sizes)[strata])
 
@@ -66,16 +68,29 @@ def centred(values: NDArray[Any], strata: Integers, mass: Mass = None) -> Floats
     """A column, or each column, less its stratum's mean."""
     if values.ndim == 2:
         return np.column_stack([centred(column, strata, mass) for column in values.T])
-    sizes = np.bincount(strata, mass)
     # The second pass takes off what rounding left of a large offset.
+    if not np.count_nonzero(strata):
+        size = len(values) if mass is None else mass.sum()
+        values = np.subtract(values, total(values, mass) / size, dtype=float)
+        values -= total(values, mass) / size
+        return values
+    sizes = np.bincount(strata, mass)
     for _ in range(2):
         sums = np.bincount(strata, values if mass is None else mass * values)
         values = values - (sums / sizes)[strata]
     return values
 
 
+def peak(values: Floats) -> float:
+    """The largest size among the values."""
+    low, high = extremes(values)
+    return float(max(high, -low))
+
+
 def unit_range(values: Floats) -> Floats:
     """Each centred column over its largest size, so that no power of it overflows."""
+    if values.ndim == 1:
+        return values / (peak(values) or 1.0)
     peaks = np.abs(values).max(axis=0)
     return np.asarray(values / np.where(peaks > 0, peaks, 1))
 

@@ -79,7 +79,7 @@ class Welch:
         """The groups' means, and the squares of their standard errors."""
         y, labels, sizes = self.y[orders.left], self.labels[orders.right], self.sizes
         means = orders.sums(labels, len(sizes), y) / sizes
-        residuals = y - np.take_along_axis(means, labels, 1)
+        residuals = y - means[np.arange(len(means))[:, None], labels]
         squares = orders.sums(labels, len(sizes), residuals**2)
         return means, np.maximum(squares / (sizes - 1), LEAST_VARIANCE) / sizes
 

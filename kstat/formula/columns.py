@@ -22,9 +22,10 @@ ISO_DATE = re.compile(
 )
 # A time of day, or a duration as pandas writes it.
 _ISO_TIME = re.compile(r"(?:-?\d{1,4} days \+?)?\d\d:[0-5]\d:[0-5]\d(?:\.\d+)?")
+_TABLES, _LABELLED = (dict, pd.DataFrame, Mapping), (pd.Series, pd.Index)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class RawColumn:
     """A column on all rows, which may share memory with the caller's.
 
@@ -70,6 +71,10 @@ def read_column(name: str, values: Any) -> RawColumn:
     """Type a column of any library, or a frame as one variable of several columns."""
     if isinstance(values, RawColumn):
         return values
+    if isinstance(values, _LABELLED) and isinstance(values.dtype, np.dtype):
+        values = values.to_numpy()
+    if type(values) is np.ndarray:
+        return _from_array(name, values)
     if is_table(values):
         return _from_table(name, values)
     if _library(values) == "polars" and hasattr(values, "dtype"):
@@ -78,11 +83,15 @@ def read_column(name: str, values: Any) -> RawColumn:
         return _from_arrow(name, values)
     if isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
         return _from_arrow(name, getattr(values, "array", values).__arrow_array__())
-    if isinstance(values, pd.Series | pd.Index):
-        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, _LABELLED):
+        values = values.array
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return _from_extension(name, values)
     mask = np.ma.getmaskarray(values) if isinstance(values, np.ma.MaskedArray) else None
+    return _from_array(name, values, mask)
+
+
+def _from_array(name: str, values: Any, mask: Booleans | None = None) -> RawColumn:
     array = _as_array(name, values)
     if array.dtype.kind in "OUST":
         objects = array.astype(object, copy=False)
@@ -92,7 +101,7 @@ def read_column(name: str, values: Any) -> RawColumn:
 
 def as_table(data: Any, wanted: Collection[str] | None = None, short: int = 0) -> Any:
     """A pandas frame or a mapping of columns. Past ``short`` lazy rows, only those ``wanted``."""
-    if isinstance(data, pd.DataFrame | Mapping):
+    if isinstance(data, _TABLES):
         return data
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
@@ -162,7 +171,8 @@ def _from_numbers(name: str, array: NDArray[Any], mask: Booleans | None = None) 
         width = int(np.prod(array.shape[1:]))
         array = array.reshape((len(array), width) if width > 1 else len(array))
         missing = None if missing is None else missing.reshape(-1, width).any(axis=1)
-    return RawColumn(name, array, missing if missing is not None and missing.any() else None)
+    has_gaps = missing is not None and np.count_nonzero(missing)
+    return RawColumn(name, array, missing if has_gaps else None)
 
 
 def _from_extension(name: str, values: Any) -> RawColumn:

@@ -45,11 +45,14 @@ def require_cases(
     frame: Frame, terms: Terms, given: Terms, options: Terms, dotted: Collection[str]
 ) -> None:
     """Refuse a table whose counts are in a column that the formula does not name."""
-    if len(frame.names) > MOST_COLUMNS:
+    if len(names := frame.names) > MOST_COLUMNS:
         return
     tested = [name for term in terms if term.text not in dotted for name in term.columns]
-    used = {name for t in (*terms, *given, *options) if t.text not in dotted for name in t.columns}
-    free = [name for name in frame.names if name not in used]
+    used = {name for t in (*given, *options) if t.text not in dotted for name in t.columns}
+    used.update(tested)
+    if used.issuperset(names):
+        return
+    free = [name for name in names if name not in used]
     n = len(frame[terms[0].columns[0]].values)
     # In repeated measures, among all responses and in large tables, only a name raises suspicion.
     plain = len(terms) > 1 and terms[0].text not in dotted and not options

@@ -20,7 +20,7 @@ from kstat.formula.terms import Name, Term, Terms, tidy_text
 MOST_CASES = 2**52
 
 
-@dataclass(frozen=True)
+@dataclass
 class Design:
     """Each option as the terms that it names, which are none if it was not passed."""
 
@@ -32,7 +32,7 @@ class Design:
     @classmethod
     def of(cls, **options: str | Sequence[str] | None) -> "Design":
         """From the options' values."""
-        return cls(**{option: _terms(option, value) for option, value in options.items()})
+        return cls(**{key: _terms(key, each) for key, each in options.items() if each is not None})
 
     @property
     def terms(self) -> Terms:
@@ -90,7 +90,8 @@ class Design:
     def notes(self, frame: Frame) -> list[str]:
         """On rows of no weight or of unknown count, and on weights that look like counts."""
         notes = []
-        for column in (frame[term.name] for term in self.weights):
+        for term in self.weights:
+            column = frame[term.name]
             if void := np.count_nonzero(column.present() == 0):
                 notes.append(f"Left out for a weight of 0: {void:,} of the rows.")
             if COUNT_NAME.fullmatch(column.name) and not self.counts:
@@ -98,8 +99,8 @@ class Design:
                     f"{column.name} was read as sampling weights, so each row is one observation. "
                     f"If a row stands for that many, pass counts={column.name!r} instead."
                 )
-        for column in (frame[term.name] for term in self.counts):
-            if column.missing is not None:
+        for term in self.counts:
+            if (column := frame[term.name]).missing is not None:
                 notes.append(f"Each row that lacks {column.name} is counted as one row left out.")
         return notes
 
@@ -112,8 +113,6 @@ def _is_factor(term: Term, frame: Frame) -> bool:
 
 
 def _terms(option: str, value: object) -> Terms:
-    if value is None:
-        return ()
     names = value if option == "cluster" and isinstance(value, list | tuple) and value else [value]
     if any(not isinstance(name, str | int) or isinstance(name, bool) for name in names):
         wanted = ", or a list of names" if option == "cluster" else ""

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.codes import FEW_LEVELS, are_levels
+from kstat.codes import FEW_LEVELS, are_levels, extremes
 from kstat.errors import KstatError, first_few
 from kstat.formula.columns import RawColumn
 from kstat.formula.compute import Rows, compute
@@ -58,7 +58,8 @@ def evaluate(recipe: Recipe, frame: Frame, rows: Rows, role: Role = "typed") -> 
     if isinstance(value, pd.Categorical):
         codes, levels = drop_unused(value.codes, tuple(value.categories))
         return _categories(recipe, codes, levels, role, sizes, ordered=bool(value.ordered))
-    if value.dtype.kind == "f":
+    # A column has no NaN in its complete rows, but a function of it may.
+    if value.dtype.kind == "f" and not term.is_column:
         _refuse(term, "undefined", np.isnan(value))
     if as_labels or (value.dtype.kind == "b" and value.ndim == 1):
         codes, levels = factorize(value)
@@ -66,9 +67,10 @@ def evaluate(recipe: Recipe, frame: Frame, rows: Rows, role: Role = "typed") -> 
             levels = tuple(str(pd.Timestamp(at, tz="UTC").tz_convert(column.zone)) for at in levels)
         return _categories(recipe, codes, levels, role, sizes, ordered=False)
     floats = _floats(recipe, value)
-    if role == "ranks" and np.isinf(floats).any():
-        return _with_stand_ins(recipe, floats)
-    _refuse(term, "infinite", np.isinf(floats))
+    if np.count_nonzero(is_infinite := np.isinf(floats)):
+        if role == "ranks":
+            return _with_stand_ins(recipe, floats)
+        _refuse(term, "infinite", is_infinite)
     return Variable(term.name, "numeric", floats, recipe=recipe)
 
 
@@ -121,7 +123,7 @@ def _floats(recipe: Recipe, value: NDArray[Any]) -> Floats:
 
 def _needs_origin(value: NDArray[Any]) -> bool:
     if value.dtype.kind in "iu" and value.dtype.itemsize == 8:
-        return max(int(value.max()), -int(value.min())) > 2**53
+        return max(map(abs, extremes(value))) > 2**53
     return value.dtype.kind == "M"
 
 

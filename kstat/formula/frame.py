@@ -34,12 +34,14 @@ class Frame:
         self._data = as_table(data)
         self._matrices = matrices or {}
         self._keys: dict[str, list[Any]] = {}
-        is_frame = isinstance(self._data, pd.DataFrame)
-        for key in self._data.columns.tolist() if is_frame else self._data:
+        self._is_pandas = isinstance(self._data, pd.DataFrame)
+        for key in self._data.columns.tolist() if self._is_pandas else self._data:
             self._keys.setdefault(tidy_text(key), []).append(key)
         self._typed: dict[str, RawColumn] = {}
         self._columns: dict[str, RawColumn] = {}
         self._indexes: dict[str, pd.Index] = {}
+        #: The length of the columns read so far.
+        self.n_rows = 0
         self.sizes: Integers | None = None
         self.grid: Grid | None = None
         self.gaps: dict[Term, Booleans] = {}
@@ -48,11 +50,6 @@ class Frame:
     @property
     def names(self) -> list[str]:
         return list(self._keys)
-
-    @property
-    def n_rows(self) -> int:
-        """The length of the columns read so far."""
-        return len(next(iter(self._columns.values())).values)
 
     def sizes_of(self, rows: Integers | Booleans | slice) -> Integers | None:
         """The ``sizes`` of some rows."""
@@ -85,7 +82,7 @@ class Frame:
                 )
             if column.index is not None:
                 require_same_order(name, column.index, self._indexes)
-            self._columns[name] = column
+            self._columns[name], self.n_rows = column, len(column.values)
         return self._columns[name]
 
     def alone(self, name: str) -> RawColumn:
@@ -103,10 +100,10 @@ class Frame:
                 values = _as_square(name, given, marker)
             is_mixed = marker == "gower" and is_table(values)
             column = self._mixed(name, values) if is_mixed else read_column(name, values)
-            if getattr(given, "ndim", 0) == 1 and values.ndim == 2:
+            if marker and getattr(given, "ndim", 0) == 1 and values.ndim == 2:
                 note = f"{name} was read as the distances among {len(values):,} rows."
                 column = replace(column, notes=(note,))
-            if isinstance(values, pd.Series | pd.DataFrame) and isinstance(self._data, Mapping):
+            if not self._is_pandas and isinstance(values, (pd.Series, pd.DataFrame)):
                 column = replace(column, index=values.index)
             self._typed[name] = column
         return self._typed[name]

@@ -15,7 +15,7 @@ Text is labels, unless one of five rules says that it only looks so:
 
 import re
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Sequence
 from typing import Any
 from unicodedata import normalize
@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 from kstat.arrays import Integers
-from kstat.codes import FEW_LEVELS, are_levels
+from kstat.codes import FEW_LEVELS, are_levels, extremes
 from kstat.errors import KstatError, first_few
 from kstat.formula.columns import RawColumn
 from kstat.formula.frame import Frame
@@ -66,38 +66,41 @@ class MissingCodeError(KstatError):
 
 def require_no_total(frame: Frame, columns: Collection[str], rows: Integers) -> None:
     """Refuse a row at the foot that adds up the others."""
-    measured = [column for name in columns if (column := frame[name]).is_measured]
-    for row in rows[-FOOT_ROWS:].tolist():
-        if sums := [column.name for column in measured if _is_total(column, row)]:
-            raise TotalRowError(
-                f"In {first_few(sums)}, a row at the foot holds the sum of the rows above. Leave "
-                "that total out. If it is an observation, move it to the top."
-            )
+    foot, sums = rows[-FOOT_ROWS:], dict[int, list[str]]()
+    for name in columns:
+        if (column := frame[name]).is_measured:
+            # The first few values clear nearly every column.
+            least = LEAST_RATIO * max(map(abs, column.values[:LEAST_ROWS].tolist()))
+            for at, value in enumerate(column.values[foot].tolist()):
+                if not abs(value) <= least and _is_total(column, foot[at]):
+                    sums.setdefault(at, []).append(column.name)
+    if sums:
+        raise TotalRowError(
+            f"In {first_few(sums[min(sums)])}, a row at the foot holds the sum of the rows above. "
+            "Leave that total out. If it is an observation, move it to the top."
+        )
 
 
 def _is_total(column: RawColumn, row: int) -> bool:
     if row < LEAST_ROWS:
         return False
-    total = float(column.values[row])
-    # The first few values clear nearly every column.
-    bound = abs(total) / LEAST_RATIO
-    if any(abs(value) >= bound for value in column.values[:LEAST_ROWS].tolist()):
-        return False
-    above = column.present(row).astype(np.float64)
+    total, above = float(column.values[row]), column.present(row).astype(np.float64)
     with np.errstate(all="ignore"):
-        return bool((np.abs(above) < bound).all() and abs(above.sum() / total - 1) < 1e-3)
+        is_far = (np.abs(above) < abs(total) / LEAST_RATIO).all()
+        return bool(is_far and abs(above.sum() / total - 1) < 1e-3)
 
 
 def require_no_missing_code(frame: Frame, term: Term, rows: Integers | slice) -> None:
     """Refuse an extreme that is all nines and far from the rest, unless the term allows for it."""
-    for column in (frame[name] for name in term.columns):
+    for name in term.columns:
+        column = frame[name]
         if not column.is_measured or frame.cases(rows) < LEAST_ROWS:
             continue
         values = column.present() if term.needs_all_rows else column.values[rows]
         if not len(values):
             continue
-        call = term.text.replace(column.name, "")
-        for code in MISSING_CODES.intersection((values.min().item(), values.max().item())):
+        for code in MISSING_CODES.intersection(extremes(values)):
+            call = term.text.replace(column.name, "")
             others, as_is = values[values != code], f"I({quote(column.name)})"
             is_meant = term.text == as_is or f"{abs(code):.0f}" in call
             # Beside only one other value, it is a group, and its size changes nothing.
@@ -115,7 +118,7 @@ def require_no_missing_code(frame: Frame, term: Term, rows: Integers | slice) ->
 def require_no_bare_matrix(frame: Frame, block: Terms) -> None:
     """Refuse a matrix between rows, or its triangle, be it one variable or all the columns."""
     columns = [frame[t.name] for t in block if t.is_column]
-    n = frame.n_rows if columns else 0
+    n = frame.n_rows
     squares = {c.name: c.values for c in columns if c.values.shape == (n, n)}
     if len(columns) == n > 3 and all(column.is_measured for column in columns):
         squares["D"] = np.array([column.values for column in columns])
@@ -136,13 +139,17 @@ def require_no_bare_matrix(frame: Frame, block: Terms) -> None:
 
 def require_no_shift(data: Any) -> None:
     """Where rows end in a separator and the header does not, pandas moves every name along."""
-    if not isinstance(data, pd.DataFrame) or data.empty or any(data.index.names):
+    if not isinstance(data, pd.DataFrame) or not len(index := data.index):
         return
-    index, name, last = data.index, data.columns[-1], data.iloc[:, -1]
     # Other whole numbers are the row numbers that remain after a filter.
-    is_read = index.dtype.kind in "Of" or index.equals(pd.RangeIndex(1, len(data) + 1))
-    is_named = not str(name).startswith("Unnamed: ")
-    if is_read and is_named and last.dtype.kind == "f" and last.isna().all():
+    is_counted = index.dtype.kind in "iu" and str(index[0]) == "1"
+    is_read = index.dtype.kind in "Of" or (
+        is_counted and index.equals(pd.RangeIndex(1, len(data) + 1))
+    )
+    if not is_read or data.empty or any(index.names):
+        return
+    name, last = data.columns[-1], data.iloc[:, -1]
+    if last.dtype.kind == "f" and not str(name).startswith("Unnamed: ") and last.isna().all():
         raise KstatError(
             f"The last column, {name!r}, is empty and the index holds values, so each column "
             "seems to have its neighbour's values. If the file's rows end in a separator, read "
@@ -161,13 +168,15 @@ def label_fault(
     """Which of the five rules the labels break, and the remedy; "" if none."""
     counts = np.bincount(codes, sizes).astype(np.int64)
     # Rows, not levels, are sampled: a few stray words must not outvote a column of numbers.
-    sample = [levels[code][:50] for code in codes[:: max(1, len(codes) // 100)].tolist()]
-    few = are_few(levels, int(counts.sum()))
-    units = Counter(match["unit"] for match in map(_NUMBER.fullmatch, sample) if match)
-    is_numbers = 2 * max(units.values(), default=0) >= len(sample)
+    sampled = codes[:: max(1, len(codes) // 100)].tolist()
+    few, units = are_few(levels, int(counts.sum())), defaultdict[str | None, int](int)
+    for code, times in Counter(sampled).items():
+        if match := _NUMBER.fullmatch(levels[code][:50]):
+            units[match["unit"]] += times
+    is_numbers = 2 * max(units.values(), default=0) >= len(sampled)
     if is_numbers and _are_measured(levels, counts, codes[0], few, as_groups):
         return f"holds numbers as text, {_why_text(name, levels)}"
-    if not (few or as_groups or is_numbers) and _are_dates(sample):
+    if not (few or as_groups or is_numbers) and _are_dates([levels[at][:50] for at in sampled]):
         return (
             f"holds dates or times as text, such as {first_few(levels[:3])}. Convert it, as with "
             "pandas.to_datetime(), or spell it as 2024-01-31 14:30."

@@ -89,8 +89,10 @@ class Variable:
     def is_constant(self) -> bool:
         """Whether all rows are alike."""
         values = self.values
-        # Two rows usually settle it.
-        return bool((values[-1:] == values[:1]).all() and (values == values[:1]).all())
+        # The first and the last row usually settle it.
+        if len(values) > 1 and values.size and values.item(0) != values.item(-values[0].size):
+            return False
+        return not np.count_nonzero(values != values[:1])
 
     def without_rows(self) -> "Variable":
         """As little of the variable as it takes to evaluate new rows like it."""
@@ -200,7 +202,7 @@ class ModelFrame:
 
     def noted(self, *notes: str) -> "ModelFrame":
         """The model frame with these notes after its own."""
-        return replace(self, notes=(*self.notes, *notes))
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
 
     def take(self, rows: Integers) -> "ModelFrame":
         """The model frame on some of its complete rows, given by position among them."""
@@ -228,8 +230,8 @@ def ordinal_scores(codes: Integers, counts: Integers | None) -> Floats:
 def drop_unused(codes: Integers, levels: tuple[str, ...]) -> tuple[Integers, tuple[str, ...]]:
     """New codes into only the levels that occur."""
     codes = codes.astype(np.intp)
-    used = np.bincount(codes, minlength=len(levels)) > 0
-    if used.all():
+    used = np.bincount(codes, minlength=len(levels))
+    if np.count_nonzero(used) == len(used):
         return codes, levels
     return dense_codes(codes), tuple(levels[code] for code in np.flatnonzero(used))
 

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, chain, islice
 from typing import Any
 
@@ -56,11 +56,14 @@ class Formula:
     removed: tuple[str, ...]
     crossing: Crossing | None = None
 
-    @property
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    @cached_property
     def items(self) -> tuple[Terms, ...]:
         return self.left + self.right + self.given
 
-    @property
+    @cached_property
     def text(self) -> str:
         """The formula spelt out, but for what it removes and crosses."""
 
@@ -73,15 +76,24 @@ class Formula:
         )
         return f"{left} ~ {right}".lstrip() + (f" | {given}" if given else "")
 
-    @property
+    @cached_property
     def has_dot(self) -> bool:
         return () in self.items
 
-    @property
-    def columns(self) -> list[str]:
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
         """The columns that the formula names, also those that it takes out of the dot."""
         used = (name for item in self.items for term in item for name in term.columns)
-        return list(dict.fromkeys((*used, *self.removed)))
+        return tuple(dict.fromkeys((*used, *self.removed)))
+
+    @cached_property
+    def matrices(self) -> dict[str, str]:
+        """The marker of each column that is a matrix between rows, or "gower" for a mixed table."""
+        written = [term for item in self.items for term in item]
+        mixed = {part.name for term in written if term.metric == "gower" for part in term.parts}
+        mixed -= {name for term in written if term.metric != "gower" for name in term.columns}
+        marked = {term.columns[0]: term.marker for term in written if term.is_matrix}
+        return dict.fromkeys(mixed, "gower") | marked
 
 
 def parse(text: str, constants: tuple[str, ...] = (), *, crossed: bool = False) -> Formula:

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -62,7 +64,8 @@ def build_model_frame(
 class Source:
     """A formula bound to data: parsed once, with each column read once.
 
-    ``blocks`` and ``given`` hold its terms, the dot written out. ``model_frame()`` evaluates them
+    ``blocks`` and ``given`` hold its terms, the dot written out, and ``terms`` the tested ones in
+    formula order. ``model_frame()`` evaluates them
     all, and ``subset()`` any of them, on the rows where those are complete. A term that loses no
     row to the others comes back as the same ``Variable`` object each time, so work on it can be
     cached by identity. If it is ``crossed``, ``products`` are the terms of its linear model.
@@ -94,20 +97,17 @@ class Source:
         self.formula, self._test = formula if isinstance(formula, str) else parsed.text, test
         self.design = Design.of(cluster=cluster, time=time, weights=weights, counts=counts)
         self._options = self.design.terms
-        wanted = {*parsed.columns, *(term.name for term in self._options)}
-        written = [term for item in parsed.items for term in item]
-        mixed = {part.name for term in written if term.metric == "gower" for part in term.parts}
-        mixed -= {name for term in written if term.metric != "gower" for name in term.columns}
-        matrices = dict.fromkeys(mixed, "gower")
-        matrices |= {term.columns[0]: term.marker for term in written if term.is_matrix}
-        self.frame = Frame(as_table(data, None if parsed.has_dot else wanted, MOST_ROWS), matrices)
-        if constants := tuple(n for n in CONSTANTS if n in wanted and n not in self.frame.names):
-            parsed = parse(self.formula, constants, crossed=crossed)
+        wanted = {*parsed.columns, *[term.name for term in self._options]}
+        table = as_table(data, None if parsed.has_dot else wanted, MOST_ROWS)
+        self.frame = Frame(table, parsed.matrices)
+        if not wanted.isdisjoint(CONSTANTS):
+            constants = tuple(n for n in CONSTANTS if n in wanted and n not in self.frame.names)
+            parsed = parse(self.formula, constants, crossed=crossed) if constants else parsed
         require_no_shift(data)
         for term in (*self.design.time, *self.design.cluster):
             self.frame.admit_index(term.name)
-        is_one = parsed.right == ((Term.of_column("1"),),) and "1" not in self.frame.names
-        self.is_one_sample = one_sample and is_one and bool(parsed.left)
+        is_one = one_sample and "1" in wanted and parsed.right == ((Term.of_column("1"),),)
+        self.is_one_sample = is_one and bool(parsed.left) and "1" not in self.frame.names
         parsed = replace(parsed, right=()) if self.is_one_sample else parsed
         self.one_sided = not (parsed.left and parsed.right)
         self._na_action = na_action
@@ -117,40 +117,28 @@ class Source:
         self.frame.sizes = self.design.sizes(self.frame)
         rest, self._notes = self._dot(parsed)
         self._notes += self.design.notes(self.frame)
-        self._dotted = frozenset(term.text for term in rest)
-        left, right, given = (
-            _written_out(side, rest) for side in (parsed.left, parsed.right, parsed.given)
-        )
-        sides = [left, right] if left else [[item] for item in right]
-        self.blocks = tuple(_joined(side) for side in sides if side)
-        self.given = _joined(given)
+        self._dotted = frozenset([term.text for term in rest])
+        right, self.blocks, self.terms, self.given = _laid_out(parsed, tuple(rest))
         self.products = []
         if parsed.crossing:
             # As in R, the dot holds the columns that other terms cross too.
             bare = {t.name: (t,) for item in right for t in item if t.is_column}
             dot = [bare[name] for name in self.frame.names if name in bare]
             self.products = expanded(parsed.crossing, dot)
-        seen = set()
-        for term in (*self.terms, *self.given):
-            if term.text in seen:
-                raise KstatError(
-                    f"{term.name!r} stands in two parts of the formula, and a variable cannot be "
-                    "tested against or given itself. Keep it in one."
-                )
-            seen.add(term.text)
         for block in (*self.blocks, self.given):
             require_no_bare_matrix(self.frame, block)
-        self._place_in_time()
+        if self.design.time:
+            self._place_in_time()
         if not self.design.counts:
             require_cases(self.frame, self.terms, self.given, self._options, self._dotted)
 
     def _place_in_time(self) -> None:
         """Lags follow ``time``. With clusters, that is all that it does."""
         design = self.design
-        if design.time and any(term.is_shifted for term in (*self.terms, *self.given)):
+        if any(term.is_shifted for term in (*self.terms, *self.given)):
             self.frame.grid, note = design.grid(self.frame, self.given, self.terms)
             self._notes.append(note)
-        elif design.time and design.cluster:
+        elif design.cluster:
             raise KstatError(
                 "pass cluster or time, not both, unless the formula has lag() or diff(): cluster "
                 "allows any dependence within a cluster, that over time included"
@@ -158,7 +146,7 @@ class Source:
 
     def _dot(self, parsed: Formula) -> tuple[list[Term], list[str]]:
         """Every usable column that is named nowhere, if there is a dot, and notes on the others."""
-        named = dict.fromkeys([*parsed.columns, *(term.name for term in self._options)])
+        named = dict.fromkeys([*parsed.columns, *[term.name for term in self._options]])
         for name in named:
             self.frame.require(name)
         if not parsed.has_dot:
@@ -197,11 +185,6 @@ class Source:
             return str(error)
         return ""
 
-    @property
-    def terms(self) -> Terms:
-        """The tested terms, in formula order."""
-        return tuple(term for block in self.blocks for term in block)
-
     def missing(self, term: Term) -> Booleans | None:
         """Where the term is missing, or None if nowhere."""
         return missing_rows(term, self.frame)
@@ -234,16 +217,16 @@ class Source:
             raise KstatError(
                 f"Comparing groups needs a formula such as y ~ group, not {formula!r}."
             )
-        terms = [*(term for block in (*blocks, given) for term in block), *self._options]
-        rows, design = complete_rows(terms, self.frame), self.design
-        cases, total = self.frame.cases(rows), self.frame.cases()
-        gaps = count_gaps(terms, self.frame) if cases < total else {}
+        terms, frame, design = [*chain(*blocks), *given, *self._options], self.frame, self.design
+        rows = complete_rows(terms, frame)
+        cases, total = frame.cases(rows), frame.cases()
+        gaps = count_gaps(terms, frame) if cases < total else {}
         require_rows(cases, total, gaps, self._na_action)
-        columns = dict.fromkeys(name for term in terms for name in term.columns)
-        notes = [*self._notes, *(note for name in columns for note in self.frame[name].notes)]
+        columns = {name: frame[name] for term in terms for name in term.columns}
+        notes = self._notes + [note for column in columns.values() for note in column.notes]
         # Among many sparse abundances, one is soon the sum of those above it.
-        measured = (name for term in terms if not term.metric for name in term.columns)
-        require_no_total(self.frame, dict.fromkeys(measured), rows)
+        measured = {name: None for term in terms if not term.metric for name in term.columns}
+        require_no_total(frame, measured, rows)
         losses = self.lost_levels(terms, blocks[1] if groups else ()) if gaps else []
         losses += lost_row_notes(cases, total, gaps)
         notes += losses
@@ -263,11 +246,10 @@ class Source:
             raise
         self.hints = self._side_by_side(blocks, rows, groups, is_refused=False)
         notes += self.hints
-        dropped = {
-            " + ".join(term.name for term in side): lost
-            for at, side in enumerate(blocks if gaps and not one_sided else ())
-            if (lost := self._dropped(side, rows, groups and at == 1))
-        }
+        dropped = {}
+        for at, side in enumerate(blocks if gaps and not one_sided else ()):
+            if lost := self._dropped(side, rows, groups and at == 1):
+                dropped[" + ".join(term.name for term in side)] = lost
         clusters = [self._variable(term, rows, "labels") for term in design.cluster]
         times = [as_time(self._variable(term, rows)) for term in design.time if not clusters]
         return ModelFrame(
@@ -289,11 +271,12 @@ class Source:
         self, blocks: Sequence[Sequence[Term]], rows: Integers, groups: bool, *, is_refused: bool
     ) -> list[str]:
         """How to compare the two sides of ``a ~ b`` as samples, if they may be such."""
-        terms = [term for block in blocks for term in block]
-        if not self._test or self.one_sided or self.given or self._options or len(terms) != 2:
+        if not self._test or self.one_sided or self.given or self._options:
             return []
-        a, b = (self.frame[term.columns[0]] for term in terms)
-        if not (all(term.is_column for term in terms) and a.is_measured and b.is_measured):
+        if len(terms := [*chain(*blocks)]) != 2:
+            return []
+        a, b = [self.frame[term.columns[0]] for term in terms]
+        if not (b.is_measured and a.is_measured and all(term.is_column for term in terms)):
             return []
         is_alone = is_refused and groups and len(np.unique(b.values[rows])) == len(rows)
         if not (is_alone or look_like_samples(a, b)):
@@ -320,12 +303,13 @@ class Source:
 
     def _variable(self, term: Term, rows: Integers, role: Role = "typed") -> Variable:
         """It is kept for later calls if the other terms have cost it no row."""
-        n_dropped, key = self.frame.cases() - self.frame.cases(rows), (term.text, role)
+        is_cut, key = len(rows) < self.frame.n_rows, (term.text, role)
+        n_dropped = self.frame.cases() - self.frame.cases(rows) if is_cut else 0
         own_gaps = self.missing(term) if n_dropped else None
         is_whole = n_dropped == (0 if own_gaps is None else self.frame.cases(own_gaps))
         if is_whole and key in self._variables:
             return self._variables[key]
-        chosen: Rows = rows if len(rows) < self.frame.n_rows else slice(None)
+        chosen: Rows = rows if is_cut else slice(None)
         if role in ("typed", "ranks") and not term.marker:
             require_no_missing_code(self.frame, term, chosen)
         variable = evaluate(Recipe(term), self.frame, chosen, role)
@@ -351,7 +335,7 @@ class Source:
                 constant.append(term.name)
             elif variable.kind != "nominal" or len(variable.levels) < cases:
                 kept.append(variable)
-                if self._is_text(term) and look_measured(variable.levels):
+                if variable.levels and self._is_text(term) and look_measured(variable.levels):
                     notes.append(
                         f"{term.name} is text, so {first_few(variable.levels)} were read as "
                         "unordered labels."
@@ -426,9 +410,24 @@ class Source:
         return self._levels[term.text, is_group]
 
 
-def _written_out(side: Sequence[Terms], rest: list[Term]) -> list[Terms]:
-    """The side's items, with one for each term of ``rest`` in place of the dot."""
-    return [each for item in side for each in ([item] if item else [(term,) for term in rest])]
+@lru_cache(maxsize=32)
+def _laid_out(parsed: Formula, rest: Terms) -> tuple[list[Terms], tuple[Terms, ...], Terms, Terms]:
+    """With ``rest`` for the dot: the right side's items, the blocks, their terms, and the given."""
+    left, right, behind = (
+        [each for item in side for each in ([item] if item else [(term,) for term in rest])]
+        for side in (parsed.left, parsed.right, parsed.given)
+    )
+    sides = [left, right] if left else [[item] for item in right]
+    blocks, given = tuple(_joined(side) for side in sides if side), _joined(behind)
+    seen = set()
+    for term in chain(*blocks, given):
+        if term.text in seen:
+            raise KstatError(
+                f"{term.name!r} stands in two parts of the formula, and a variable cannot be "
+                "tested against or given itself. Keep it in one."
+            )
+        seen.add(term.text)
+    return right, blocks, tuple(chain(*blocks)), given
 
 
 def _joined(items: Sequence[Terms]) -> Terms:

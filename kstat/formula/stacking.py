@@ -68,7 +68,9 @@ def own_name(sample: Any) -> str:
 def labels_column(name: str, labels: Sequence[str], codes: Any) -> RawColumn:
     """Labels in this order; a negative code is missing."""
     missing = codes < 0
-    return RawColumn(name, codes, missing if missing.any() else None, tuple(labels), declared=True)
+    return RawColumn(
+        name, codes, missing if np.count_nonzero(missing) else None, tuple(labels), declared=True
+    )
 
 
 def stacked(samples: Mapping[str, Any]) -> tuple[dict[str, RawColumn], list[int]]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -74,12 +74,16 @@ class Term:
     metric: str = ""
     parts: tuple["Term", ...] = ()
 
-    @classmethod
-    def of_column(cls, name: str) -> "Term":
-        """The term that is the column itself."""
-        return cls(Name(name), quote(name), (name,))
+    def __hash__(self) -> int:
+        return hash(self.text)
 
-    @property
+    @staticmethod
+    @lru_cache(maxsize=1024, typed=True)
+    def of_column(name: str) -> "Term":
+        """The term that is the column itself."""
+        return Term(Name(name), quote(name), (name,))
+
+    @cached_property
     def is_matrix(self) -> bool:
         """Whether its column is a matrix between rows."""
         return self.marker in ("gram", "dist") and not self.metric
@@ -89,22 +93,22 @@ class Term:
         """The functions and operators that it calls."""
         return _functions_of(self.expression)
 
-    @property
+    @cached_property
     def is_shifted(self) -> bool:
         """Whether it reads earlier rows."""
         return not self.functions.isdisjoint(SHIFTS)
 
-    @property
+    @cached_property
     def needs_all_rows(self) -> bool:
         """Whether it reads rows that may be incomplete."""
         return self.is_shifted or "is.na" in self.functions
 
-    @property
+    @cached_property
     def is_column(self) -> bool:
         """Whether it is a column as it stands, with no call or marker."""
         return isinstance(self.expression, Name) and not self.marker
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The name to show: a plain column goes without backticks."""
         return self.columns[0] if self.is_column else self.text

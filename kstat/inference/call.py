@@ -2,11 +2,12 @@
 
 import inspect
 import json
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
-from functools import wraps
+from functools import cache, wraps
 from numbers import Integral
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,7 +18,7 @@ from kstat.errors import KstatError, shorten
 from kstat.formula import ModelFrame, Source
 from kstat.formula.parse import parse
 from kstat.formula.partitioned import scan_partitions
-from kstat.inference.options import Options, Seed
+from kstat.inference.options import Options, Seed, require_running_options
 from kstat.inference.samples import Samples, read_samples, reading_of
 from kstat.runtime import working
 from kstat.runtime.partitions import is_dask
@@ -48,11 +49,12 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
     signature = inspect.signature(function)
     options = list(function.__kwdefaults__ or ())
     most = np.inf if "samples" in signature.parameters else function.__code__.co_argcount
-    keywords = signature.parameters.keys() - {"samples"}
+    keywords = frozenset(signature.parameters) - {"samples"}
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if unknown := next((name for name in kwargs if name not in keywords), None):
+        if not keywords.issuperset(kwargs):
+            unknown = next(name for name in kwargs if name not in keywords)
             advice = _advice(unknown, options, reading_of(function))
             raise KstatError(f"{function.__name__} has no option {unknown}; {advice}")
         if len(args) > most:
@@ -61,10 +63,11 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
                 f'{len(args)}. More variables go in a formula, as in "y ~ x | z" or "~ a + b + c"'
             )
         given: dict[str, Any] = kwargs
-        settings = Options(n_jobs=given.get("n_jobs"), progress=given.get("progress", True))
+        n_jobs, progress = given.get("n_jobs"), given.get("progress", True)
+        require_running_options(n_jobs, progress)
         # Overflow is caught where it matters, by checks that can name the variable.
         with (
-            working(settings.n_jobs, settings.progress, function.__name__),
+            working(n_jobs, progress, function.__name__),
             np.errstate(over="ignore", invalid="ignore"),
         ):
             token, hinted = _PASSED.set(frozenset(kwargs)), _HINTS.set([])
@@ -88,7 +91,7 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Call:
     """``changed`` holds the options that differ from the function's defaults.
 
@@ -108,25 +111,37 @@ class Call:
     @classmethod
     def of(cls, function: Callable[..., Any], arguments: Mapping[str, Any]) -> "Call":
         """From a public function and its ``locals()`` on entry."""
-        defaults = inspect.unwrap(function).__kwdefaults__
-        values = {name: arguments[name] for name in defaults}
-        # Where a function's own default is None, None leaves the option at its usual value.
-        unset = {name for name in values if values[name] is None and defaults[name] is None}
-        chosen = (_PASSED.get() & values.keys() & {"n_resamples"}) - unset
-        shared = {name: values[name] for name in (values.keys() & _SHARED) - unset}
-        samples = read_samples(function, arguments)
-        shared.update(samples.named if samples else {})
-        options = Options(**shared, is_count_passed=bool(chosen))
-        changed = {
-            name: value
-            for name, value in values.items()
-            if name in chosen or not (name in _UNSPELT or _is_default(value, defaults[name]))
+        defaults, usual = _defaults_of(function)
+        values = {
+            name: arguments[name] for name in defaults if arguments[name] is not defaults[name]
         }
+        is_count_passed = (
+            "n_resamples" in _PASSED.get() and arguments.get("n_resamples") is not None
+        )
+        if is_count_passed:
+            values = {n: arguments[n] for n in defaults if n in values or n == "n_resamples"}
+        samples = read_samples(function, arguments)
+        shared, changed = {}, {}
+        for name, value in values.items():
+            if name in _SHARED:
+                shared[name] = value
+            is_kept = name == "n_resamples" and is_count_passed
+            if is_kept or not (name in _UNSPELT or _is_default(value, defaults[name])):
+                changed[name] = value
         formula, data = arguments.get("formula", ""), arguments.get("data")
         if samples:
             formula, data = samples.formula.text, samples.columns
-        seed, takes_groups = seed_of(values.get("rng")), reading_of(function) == "groups"
+            shared.update(samples.named)
+        options = replace(usual, **shared, is_count_passed=is_count_passed) if shared else usual
+        seed = seed_of(values.get("rng", defaults.get("rng")))
+        takes_groups = reading_of(function) == "groups"
         return cls(function.__name__, formula, data, options, changed, seed, samples, takes_groups)
+
+    def without_data(self) -> "Call":
+        """All that a result needs of the call, so that it does not keep the user's data alive."""
+        samples = self.samples
+        samples = samples and Samples(samples.formula, {}, samples.inputs, "", samples.named)
+        return Call(self.name, self.formula, None, self.options, self.changed, self.seed, samples)
 
     def generator(self) -> np.random.Generator:
         """A new generator, which always starts from this call's seed."""
@@ -249,6 +264,14 @@ class Call:
         return f"kstat.{self.name}({', '.join([inputs, *arguments])})"
 
 
+@cache
+def _defaults_of(function: Callable[..., Any]) -> tuple[Mapping[str, Any], Options]:
+    """A function's defaults, and the options they make. None leaves one at its usual value."""
+    defaults = inspect.unwrap(function).__kwdefaults__
+    shared = {name: defaults[name] for name in defaults.keys() & _SHARED}
+    return defaults, Options(**{name: each for name, each in shared.items() if each is not None})
+
+
 def _advice(unknown: str, options: list[str], reading: str) -> str:
     if unknown == "paired" and reading in ("variables", "table"):
         return "it always takes a row of x with the same row of y"
@@ -271,6 +294,10 @@ def _advice(unknown: str, options: list[str], reading: str) -> str:
 
 def seed_of(rng: Seed) -> int:
     """An integer that replays the call: ``rng`` itself, or one drawn from it."""
+    if rng is None:
+        return secrets.randbits(48)
+    if isinstance(rng, int) and rng >= 0:
+        return int(rng)
     try:
         generator = np.random.default_rng(rng)
     except (TypeError, ValueError) as error:

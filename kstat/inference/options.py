@@ -70,8 +70,8 @@ class Options:
     progress: bool = True
 
     def __post_init__(self) -> None:
-        for name in ("scale", "progress"):
-            require_flag(name, getattr(self, name))
+        require_flag("scale", self.scale)
+        require_running_options(self.n_jobs, self.progress)
         require_choice("estimator", self.estimator, ("biased", "unbiased"))
         require_choice("na_action", self.na_action, ("omit", "raise"))
         require_whole("n_resamples", self.n_resamples, 1, MOST_RESAMPLES)
@@ -82,8 +82,6 @@ class Options:
             object.__setattr__(self, "rank", int(self.rank))
         if self.epsilon is not None:
             require_positive("epsilon", self.epsilon, at_most=1e6)
-        if self.n_jobs is not None and (not is_whole(self.n_jobs) or self.n_jobs == 0):
-            raise KstatError(f"n_jobs must be a whole number other than 0; found {self.n_jobs!r}")
         if self.counts is not None and self.time is not None:
             raise KstatError("pass counts or time, not both: a series has one row for each time")
         self._check_bandwidth()
@@ -119,6 +117,13 @@ class Options:
         for one in per_block("bandwidth", self.bandwidth):
             if not is_among(one, ("median",)):
                 require_positive(f"bandwidth, unless it is {rules},", one)
+
+
+def require_running_options(n_jobs: object, progress: object) -> None:
+    """Check the two options that every function has."""
+    require_flag("progress", progress)
+    if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
+        raise KstatError(f"n_jobs must be a whole number other than 0; found {n_jobs!r}")
 
 
 def per_block(name: str, value: Any, blocks: int | None = None) -> tuple[Any, ...]:

@@ -67,7 +67,7 @@ def build_result(
     return HTest(
         statistic=null.observed,
         statistic_name=null.statistic_name,
-        pvalue=min(max(null.pvalue, SMALLEST_P), 1.0),
+        pvalue=reported_pvalue(null),
         method=", ".join(filter(None, [title, null.title])),
         data_name=data_name(model, groups),
         n=model.cases if model.partitions is None else model.partitions.n,
@@ -84,6 +84,11 @@ def build_result(
         figures=details.figures,
         **fields,
     )
+
+
+def reported_pvalue(null: NullDistribution) -> float:
+    """Never 0, and never above 1."""
+    return min(max(null.pvalue, SMALLEST_P), 1.0)
 
 
 def _is_at_design_floor(null: NullDistribution) -> bool:

@@ -6,6 +6,7 @@ formula, with the same checks, but nothing is parsed and no frame is built.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from typing import Annotated, Any, Protocol
 
 import numpy as np
@@ -18,7 +19,7 @@ from kstat.formula.columns import RawColumn, as_table, name_level, read_column
 from kstat.formula.frame import require_same_order
 from kstat.formula.parse import Formula
 from kstat.formula.stacking import has_names, joined, labels_column, own_name, stacked
-from kstat.formula.terms import Term, Terms, tidy_text
+from kstat.formula.terms import Term, tidy_text
 from kstat.inference.options import DESIGN
 
 
@@ -38,10 +39,10 @@ FormulaOrTable = Annotated[str | Values, "table"]
 FormulaOrSample = Annotated[str | Values, "one"]
 # Pairs with counts are repeated, since each needs a stratum of its own. This bounds the memory.
 MOST_PAIRS = 2_000_000
-_DOT: tuple[Terms, ...] = ((),)
+Names = tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Samples:
     """``inputs`` spells the arguments, and ``table`` the data on which ``formula`` would do.
 
@@ -56,6 +57,7 @@ class Samples:
     is_single: bool = False
 
 
+@cache
 def reading_of(function: Callable[..., Any]) -> str:
     """How a public function reads samples; "" if it takes none."""
     return str(getattr(function.__annotations__.get("formula"), "__metadata__", [""])[0])
@@ -64,13 +66,13 @@ def reading_of(function: Callable[..., Any]) -> str:
 def read_samples(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Samples | None:
     """The samples among a function's arguments, or None if it was given a formula."""
     name, reading = function.__name__, reading_of(function)
-    given = [arguments.get("formula", ""), arguments.get("data")]
+    rest = [arguments.get("data")]
     if reading:
-        given += [*arguments.get("samples", ()), arguments.get("z")]
-    given = [given[0], *(each for each in given[1:] if each is not None)]
+        rest += [*arguments.get("samples", ()), arguments.get("z")]
+    given = [arguments.get("formula", ""), *[each for each in rest if each is not None]]
     paired = arguments.get("paired", False) if reading else False
     require_flag("paired", paired)
-    if given[0] is None or any(isinstance(each, str) for each in given):
+    if given[0] is None or [each for each in given if isinstance(each, str)]:
         if len(given) > 2:
             raise KstatError(f"{name} takes a formula and data, or samples; options go by name")
         if paired:
@@ -107,7 +109,7 @@ def _groups(given: list[Any], design: Mapping[str, Any], paired: bool, has_strat
     labels = [own_name(sample) for sample in given]
     labels = labels if all(labels) and len(set(labels)) == count else spelt
     columns, sizes = stacked(dict(zip(labels, given, strict=True)))
-    left = _DOT if any(map(has_names, given)) else _side(*columns)
+    left = () if any(map(has_names, given)) else tuple(columns)
     if paired and (count < 2 or len(set(sizes)) > 1):
         raise KstatError(
             "paired=True needs two samples or more, of one length; found "
@@ -126,8 +128,8 @@ def _groups(given: list[Any], design: Mapping[str, Any], paired: bool, has_strat
         by_label = zip(labels, parts, strict=True)
         columns[name] = joined(name, {label: read_column(key, part) for label, part in by_label})
     if count == 1:
-        table = "x" if left == _DOT else f'{{"{left[0][0].name}": x}}'
-        return Samples(Formula(left, _side("1"), (), ()), columns, "x", table, named, True)
+        table = f'{{"{left[0]}": x}}' if left else "x"
+        return Samples(_formula(left, ("1",)), columns, "x", table, named, True)
     group, pair = _free("sample", columns), _free("pair", columns)
     if paired:
         _require_aligned(dict(zip(labels, given, strict=True)))
@@ -145,7 +147,7 @@ def _groups(given: list[Any], design: Mapping[str, Any], paired: bool, has_strat
             columns[pair] = labels_column(pair, numbers, np.tile(pairs, count))
             named |= {} if has_strata else {"cluster": pair}
     columns[group] = labels_column(group, labels, np.arange(count).repeat(sizes))
-    formula = Formula(left, _side(group), _side(pair) if paired and has_strata else (), ())
+    formula = _formula(left, (group,), (pair,) if paired and has_strata else ())
     table = f"kstat.stack({', '.join(f'{each}={each}' for each in spelt)})"
     return Samples(
         formula, columns, ", ".join(spelt), table + " with a column of pairs" * paired, named
@@ -189,32 +191,29 @@ def _pairs_repeated(columns: dict[str, RawColumn], name: str, samples: int) -> d
 
 def _variables(given: Mapping[str, Any], design: Mapping[str, Any]) -> Samples:
     """x, y and z are ``y ~ x | z``. Columns keep their own names unless some are alike."""
-    parts = [
-        (role, name, values) for role, sample in given.items() for name, values in _named(sample)
-    ]
-    names = [name or role for role, name, _ in parts]
-    if len(set(names)) < len(names):
-        names = [f"{role}.{name}" if has_names(given[role]) else role for role, name, _ in parts]
-    if len(set(names)) < len(names):
+    parts = [(role, *part) for role, sample in given.items() for part in _named(sample)]
+    columns = {name or role: values for role, name, values in parts}
+    if len(columns) < len(parts):
+        columns = {f"{r}.{name}" if has_names(given[r]) else r: values for r, name, values in parts}
+    if len(columns) < len(parts):
         raise KstatError("Some columns share a name; give each its own.")
-    columns = {name: values for name, (_, _, values) in zip(names, parts, strict=True)}
-    named = {key: _free(key, columns) for key in design if not _are_names(design[key], columns)}
-    options = {
-        tidy_text(name)
-        for key in design.keys() - named.keys()
-        for name in np.atleast_1d(design[key])
-    }
-    sides = {
-        role: _side(
-            *(n for n, p in zip(names, parts, strict=True) if p[0] == role and n not in options)
-        )
-        for role in given
-    }
-    if empty := [role for role in sides if not sides[role]]:
-        raise KstatError(f"{empty[0]} has no column to test.")
-    columns |= {name: design[key] for key, name in named.items()}
-    right = sides["x"] if "y" in sides else (tuple(term for (term,) in sides["x"]),)
-    formula = Formula(sides.get("y", ()), right, sides.get("z", ()), ())
+    named, options = {}, set()
+    for key, value in design.items():
+        if _are_names(value, columns):
+            options |= {tidy_text(name) for name in np.atleast_1d(value)}
+        else:
+            named[key] = _free(key, columns)
+    sides: dict[str, list[str]] = {role: [] for role in given}
+    for name, part in zip(columns, parts, strict=True):
+        if name not in options:
+            sides[part[0]].append(name)
+    for role, side in sides.items():
+        if not side:
+            raise KstatError(f"{role} has no column to test.")
+    for key, name in named.items():
+        columns[name] = design[key]
+    left = tuple(sides["y"]) if "y" in sides else None
+    formula = _formula(left, tuple(sides["x"]), tuple(sides.get("z", ())))
     return Samples(formula, columns, ", ".join(given), "a dict of these columns", named)
 
 
@@ -250,12 +249,17 @@ def _table(test: str, table: Any) -> Samples:
         for name, axis, codes in zip(names, axes, np.indices((height, width)), strict=True)
     }
     columns[count := _free("count", columns)] = column.values.ravel()
-    formula = Formula(_side(names[0]), _side(names[1]), (), ())
+    formula = _formula((names[0],), (names[1],))
     return Samples(formula, columns, "table", "a row for each cell", {"counts": count})
 
 
-def _side(*names: str) -> tuple[Terms, ...]:
-    return tuple((Term.of_column(name),) for name in names)
+@lru_cache(maxsize=256)
+def _formula(left: Names | None, right: Names, given: Names = ()) -> Formula:
+    """Of plain columns. An empty ``left`` is the dot; with None, the right side is one cbind()."""
+    y, x, z = (tuple((Term.of_column(n),) for n in side) for side in (left or (), right, given))
+    if left is None:
+        return Formula((), (tuple(term for (term,) in x),), z, ())
+    return Formula(y or ((),), x, z, ())
 
 
 def _free(name: str, taken: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -90,6 +91,21 @@ class HTest(Result):
         for name in ("parameters", "estimate", "figures"):
             items = {key: python_scalar(value) for key, value in getattr(self, name).items()}
             object.__setattr__(self, name, ReadOnly(items))
+
+    @classmethod
+    def deferred(cls, statistic: float, pvalue: float, whole: Callable[[], "HTest"]) -> "HTest":
+        """A result whose other fields come from the ``whole`` one, once any of them is read."""
+        result = cls.__new__(cls)
+        vars(result).update(statistic=float(statistic), pvalue=float(pvalue), _whole=whole)
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        """All the fields."""
+        state = vars(self)
+        if whole := state.get("_whole"):
+            state.update(vars(whole()))
+            state.pop("_whole", None)
+        return state
 
     @property
     def effect(self) -> float | None:
@@ -223,3 +239,17 @@ class HTest(Result):
         if self.n_dropped:
             row["rows left out"] = self.n_dropped
         return pd.DataFrame([row])
+
+
+class _OnFirstRead:
+    """Stands behind a field of `HTest`, and so is reached only while a result lacks that field."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, result: HTest | None, _: type) -> Any:
+        return self if result is None else result.__getstate__()[self.name]
+
+
+for _name in HTest.__dataclass_fields__:
+    setattr(HTest, _name, _OnFirstRead(_name))

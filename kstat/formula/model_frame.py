@@ -90,7 +90,7 @@ class Variable:
         """Whether all rows are alike."""
         values = self.values
         # The first and the last row usually settle it.
-        if len(values) > 1 and values.size and values.item(0) != values.item(-values[0].size):
+        if values.size and values.item(0) != values.item(-(values.size // len(values))):
             return False
         return not np.count_nonzero(values != values[:1])
 

@@ -1,7 +1,15 @@
-"""The choice of a statistic's null, the budget of its draws, and its p-value."""
+"""The choice of a statistic's null, the budget of its draws, and its p-value.
+
+By default draws are made in two rounds, after Besag and Clifford (1991). A short one gives p₁,
+which stands if it exceeds a bound c. Otherwise all the draws are made afresh, and give p₂. A result
+of at most α implies p₂ ≤ α if α ≤ c, and p₁ ≤ α if α > c. So it is valid whenever each round's
+p-value is, and nothing more is asked of the draws: they may come as a grid, and the statistic may
+be ranked or standardised among those of its own round.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -12,14 +20,26 @@ from kstat.inference.options import LIMIT_NULLS, Options
 from kstat.inference.scheme import ResamplingScheme
 from kstat.inference.statistic import PATIENT, Draws, Statistic
 from kstat.nulls.resampled import monte_carlo_error, resampled_pvalue
-from kstat.results import Details, NullDistribution
+from kstat.results import About, Details, NullDistribution
 from kstat.results.null import NullKind
 
 # Derived: the fewest draws that can give a p-value of 0.005.
 FEWEST_RESAMPLES = 199
 # Set by judgement: above this a larger p-value would change no conclusion.
 NO_EVIDENCE = 0.2
+# Derived: the first round settles the matter if so many of its draws reach the statistic. For 499
+# draws that is p > 0.15, whose standard error is at most a ninth of it, and which is 3.7 standard
+# errors above 0.1. A p-value that all the draws would put at 0.05 stops less than once in 10¹⁵.
+ENOUGH_EXTREME, FIRST_ROUND = 75, 499
+# The first round takes at most these shares of all the draws and of their time. Set by judgement.
+FIRST_SHARE, FIRST_TIME = 1 / 5, 1 / 2
 
+STOPPED = About(
+    "Drawing stopped after a first round, since more draws could not have changed the conclusion.",
+    ("besag1991",),
+)
+
+FINER = "; set n_resamples for a finer p-value."
 SLOW_NOTE = (
     "The two sides agree mainly in a trend, a season or a few slow swings, which count as few "
     "observations. To test the rest, take their changes, or put the season behind the bar."
@@ -73,27 +93,79 @@ def _judge(
     if kind in LIMIT_NULLS:
         return statistic.asymptotic(kind)
     if kind == "bootstrap":
-        draws = statistic.bootstrapped(scheme, scheme.multipliers(options.n_resamples, rng), rng)
-        title = scheme.describe_bootstrap(options.n_resamples)
-        may_shift = options.null != "bootstrap" and "permutation" not in statistic.lacks
-        return _resampled(kind, draws, title, Details(about=scheme.about(kind, may_shift)))
+        count, may_shift = options.n_resamples, options.null != "bootstrap"
+        about = scheme.about(kind, may_shift and "permutation" not in statistic.lacks)
+        draw = partial(_bootstrapped, statistic, scheme, about)
+        # Each round sums over all the rows, which for many of them takes longer than its draws.
+        return _in_rounds(draw, count, lambda draws: scheme.n + draws, options, rng)
     if options.null == "auto" and (exact := statistic.exact()):
         return exact
-    count, notes = affordable_count(statistic.seconds, options)
+    count = affordable_count(statistic.seconds, options)[0]
+    draw = partial(_rearranged, statistic, scheme, options, count)
+    return _in_rounds(draw, count, statistic.seconds, options, rng)
+
+
+Round = tuple[NullDistribution, Draws]
+
+
+def _in_rounds(
+    draw: Callable[[int, np.random.Generator], Round | None],
+    count: int,
+    cost: Callable[[int], float],
+    options: Options,
+    rng: np.random.Generator,
+) -> NullDistribution:
+    """The null from a first round of draws, if that settles the matter, or else from all."""
+    first, found = min(FIRST_ROUND, int(FIRST_SHARE * (count + 1)) - 1), None
+    may_stop = not options.is_count_passed and first > ENOUGH_EXTREME
+    if may_stop and cost(first) <= FIRST_TIME * cost(count):
+        # A stream of its own leaves the second round as it would be with n_resamples passed.
+        found = draw(first, np.random.Generator(cast(np.random.PCG64, rng.bit_generator).jumped()))
+    bound = max(ENOUGH_EXTREME / (first + 1 or 1), 1.5 * (1 - options.conf_level))
+    if found and found[0].pvalue > bound + 1e-12:
+        null, draws = found
+        null = replace(null, details=null.details + Details(about=STOPPED))
+    else:
+        null, draws = cast(Round, draw(count, rng))
+    null = replace(null, n_planned=count)
+    return draws.interpret(null) if draws.interpret else null
+
+
+def _bootstrapped(
+    statistic: Statistic,
+    scheme: ResamplingScheme,
+    about: About,
+    count: int,
+    rng: np.random.Generator,
+) -> Round:
+    draws = statistic.bootstrapped(scheme, scheme.multipliers(count, rng), rng)
+    return _round("bootstrap", draws, scheme.describe_bootstrap(count), Details(about=about))
+
+
+def _rearranged(
+    statistic: Statistic,
+    scheme: ResamplingScheme,
+    options: Options,
+    planned: int,
+    count: int,
+    rng: np.random.Generator,
+) -> Round | None:
+    """``count`` of the ``planned`` draws, unless those are to list every arrangement."""
+    is_cut = count == planned < options.n_resamples
     if simulated := statistic.simulated(count, rng):
-        cut = f"To save time {count} draws were made; set n_resamples for a finer p-value."
-        return _resampled(
-            "bootstrap", simulated, simulated.title, Details(notes=(cut,) * len(notes))
-        )
-    details = Details(notes=notes, about=scheme.about(kind))
+        notes = (f"To save time {count} draws were made{FINER}",) * is_cut
+        return _round("bootstrap", simulated, simulated.title, Details(notes=notes))
+    details = Details(notes=(_cut_note(count),) * is_cut, about=scheme.about("permutation"))
     if scheme.counts is not None:
         draws = statistic.tabulated(count, rng)
-        return _resampled(kind, draws, scheme.describe_tables(count), details)
+        return _round("permutation", draws, scheme.describe_tables(count), details)
     if shortcut := statistic.shortcut(count, rng):
-        return _resampled(kind, shortcut, shortcut.title, details)
+        return _round("permutation", shortcut, shortcut.title, details)
     pairings = statistic.pairings(scheme, count, rng)
+    if count < planned and pairings.arrangements <= planned:
+        return None
     draws, title = statistic.permuted(pairings), scheme.describe(pairings)
-    return _resampled(kind, draws, title, details, pairings.exhaustive)
+    return _round("permutation", draws, title, details, pairings.exhaustive)
 
 
 def _chosen_null(statistic: Statistic, scheme: ResamplingScheme, options: Options) -> NullKind:
@@ -124,11 +196,11 @@ def affordable_count(
     # judgement: the level is exact for any count.
     choices = ((count, PATIENT), (1999, PATIENT), (999, 4 * PATIENT), (499, 4 * PATIENT))
     fewer = next((c for c, limit in choices if seconds(c) <= limit), FEWEST_RESAMPLES)
-    note = (
-        f"No limit law is safe for these rows, so {fewer} draws were made; "
-        "set n_resamples for a finer p-value."
-    )
-    return fewer, (note,) if fewer < count else ()
+    return fewer, (_cut_note(fewer),) if fewer < count else ()
+
+
+def _cut_note(count: int) -> str:
+    return f"No limit law is safe for these rows, so {count} draws were made{FINER}"
 
 
 def least_count(options: Options) -> int:
@@ -136,9 +208,9 @@ def least_count(options: Options) -> int:
     return min(options.n_resamples, 999) if options.null == "auto" else options.n_resamples
 
 
-def _resampled(
+def _round(
     kind: NullKind, draws: Draws, title: str, details: Details, exhaustive: bool = False
-) -> NullDistribution:
+) -> Round:
     """p = (1 + #{T* ≥ T})/(1 + B), which is valid for any B (Phipson and Smyth 2010)."""
     tails = draws.tails or (draws.values,)
     pvalue = min(resampled_pvalue(tail, draws.precision) for tail in tails)
@@ -156,4 +228,4 @@ def _resampled(
         is_doubled=len(tails) == 2,
         details=details,
     )
-    return draws.interpret(null) if draws.interpret else null
+    return null, draws

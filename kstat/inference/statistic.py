@@ -71,7 +71,8 @@ class Statistic:
     """A statistic on one set of data. A subclass writes the methods of the nulls that it has.
 
     Permutations need `permuted` and `seconds`, and with counts `tabulated`; the wild bootstrap
-    needs `bootstrapped`; a limit law needs `asymptotic` and `is_limit_safe`.
+    needs `bootstrapped`; a limit law needs `asymptotic` and `is_limit_safe`. A method that draws
+    may be called twice, for a few draws and then for all, so it should keep what both calls share.
     """
 
     #: The values of ``null`` that mean something for it. The first limit law is the automatic one.

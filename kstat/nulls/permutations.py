@@ -9,7 +9,7 @@ matrix product do the work of a·c shuffles.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -32,13 +32,15 @@ ENUMERATED_VALUES = 10**8
 class Permutations:
     """Pairing (i, j) puts the rows ``left[i]`` of one block beside ``right[j]`` of the other.
 
-    ``cells`` lists the pairings in use, as i·c + j, the observed one first.
+    ``cells`` lists the pairings in use, as i·c + j, the observed one first. Where the distinct
+    ``arrangements`` could be listed if more draws were asked for, their number is given.
     """
 
     left: Integers
     right: Integers
     cells: Integers
     exhaustive: bool = False
+    arrangements: float = math.inf
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -86,13 +88,17 @@ def permutations(
     ]
     if strata is not None or n <= 12:
         known.append((_log_arrangements(identity[0], within), 2, identity[0]))
+    arrangements = math.inf
     if known:
         log_size, side, codes = min(known, key=lambda entry: entry[:2])
-        if log_size <= math.log(min(count, ENUMERATED_VALUES / n)) + 1e-9:
+        if log_size <= math.log(ENUMERATED_VALUES / n) + 1e-9:
+            arrangements = round(math.exp(log_size))
+        if arrangements <= count:
             every = _enumerate(codes, within)
             left, right = (identity, every) if side else (every, identity)
-            return Permutations(left, right, np.arange(len(every)), exhaustive=True)
-    return grid_of(partial(shuffles, n, strata), n, count, rng, balance)
+            return Permutations(left, right, np.arange(len(every)), True, arrangements)
+    drawn = grid_of(partial(shuffles, n, strata), n, count, rng, balance)
+    return replace(drawn, arrangements=arrangements)
 
 
 def grid_of(
@@ -181,8 +187,7 @@ class WholeClusters:
         drawn = permutations(
             len(self.classes), count, rng, strata=strata, classes=alike, balance=balance
         )
-        left, right = self._rows(drawn.left), self._rows(drawn.right)
-        return Permutations(left, right, drawn.cells, drawn.exhaustive)
+        return replace(drawn, left=self._rows(drawn.left), right=self._rows(drawn.right))
 
     def _rows(self, orders: Integers) -> Integers:
         rows, sizes = np.argsort(self.codes, kind="stable"), np.bincount(self.codes)

@@ -7,7 +7,7 @@ a changing variance. A trend or a season is different, as its coefficients have 
 frequencies at which both sides peak take one sign together, and count as a single observation.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -78,12 +78,14 @@ def shifts(
             orders[:, places] = np.take_along_axis(brought, by_stratum, axis=1)
         return orders
 
-    if n >= 3 * length or n > min(count, MOST_LISTED_SHIFTS):
+    arrangements = np.inf if n >= 3 * length or n > MOST_LISTED_SHIFTS else n
+    if arrangements > count:
         draw = partial(shifted, sequence, length)
-        return grid_of(lambda *args: within_strata(draw(*args)), n, count, rng, balance)
+        drawn = grid_of(lambda *args: within_strata(draw(*args)), n, count, rng, balance)
+        return replace(drawn, arrangements=arrangements)
     every = np.empty((n, n), dtype=np.int32)
     every[:, sequence] = sequence[np.add.outer(np.arange(n), np.arange(n)) % n]
-    return Permutations(every[:1], within_strata(every), np.arange(n), exhaustive=True)
+    return Permutations(every[:1], within_strata(every), np.arange(n), True, n)
 
 
 def shifted(rows: Integers, length: float, count: int, rng: np.random.Generator) -> Integers:

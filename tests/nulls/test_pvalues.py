@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 import kstat
+from kstat.extend import Draws, ResamplingScheme, Statistic, calibrate
+from kstat.inference.options import Options
 from kstat.nulls.permutations import permutations
 
 
@@ -55,7 +57,9 @@ def test_the_other_nulls_are_close_to_the_permutations(estimator, width):
     x, e = np.random.default_rng(3).normal(size=(2, 200, width))
     data = {"x": x, "y": e + 0.09 * x / width**0.3}
     pvalues = {
-        null: kstat.hsic_test("y ~ x", data, null=null, estimator=estimator, rng=1).pvalue
+        null: kstat.hsic_test(
+            "y ~ x", data, null=null, estimator=estimator, n_resamples=9999, rng=1
+        ).pvalue
         for null in ("permutation", "spectral", "gamma", "bootstrap")
     }
     exact = pvalues.pop("permutation")
@@ -83,3 +87,70 @@ def test_a_pvalue_is_never_0():
     x = np.random.default_rng(0).normal(size=2500)
     for null in ("spectral", "gamma"):
         assert 0 < kstat.hsic_test("y ~ x", {"x": x, "y": x}, null=null).pvalue < 1e-50
+
+
+class Ranked(Statistic):
+    """A uniform value among uniform draws, which it records the counts of."""
+
+    def __init__(self, value):
+        self.value, self.counts = value, []
+
+    def shortcut(self, count, rng):
+        self.counts.append(count)
+        return Draws(np.append(self.value, rng.random(count)))
+
+
+def test_pvalues_stay_uniform_when_drawing_stops_early():
+    rng, scheme, values = np.random.default_rng(0), ResamplingScheme(9), np.arange(0.5, 2000) / 2000
+    nulls = [calibrate(Ranked(value), scheme, Options(), stream)
+             for value, stream in zip(values, rng.spawn(2000), strict=True)]  # fmt: skip
+    pvalues, counts = np.array([(null.pvalue, len(null.draws)) for null in nulls]).T
+    for level in (0.01, 0.05, 0.1, 0.15, 0.2, 0.5):
+        assert level - 0.012 < np.mean(pvalues <= level) < level + 0.1 * np.sqrt(level) / 5
+    assert set(counts[values > 0.92]) == {9999}
+    assert set(counts[values < 0.75]) == {499}
+    errors = (pvalues - (1 - values)) / [null.mc_error or 1 for null in nulls]
+    assert np.std(errors[values > 0.05]) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "counts"),
+    [
+        (0.5, {}, [499]),
+        (0.99, {}, [499, 9999]),
+        (0.5, {"is_count_passed": True}, [9999]),
+        (0.78, {"conf_level": 0.8}, [499, 9999]),
+    ],
+)
+def test_drawing_goes_on_while_it_matters_or_was_asked_for(value, options, counts):
+    statistic = Ranked(value)
+    calibrate(statistic, ResamplingScheme(9), Options(**options), np.random.default_rng(0))
+    assert statistic.counts == counts
+
+
+@pytest.mark.parametrize("design", [{}, {"cluster": "c"}, {"counts": "k"}, {"weights": "k"}])
+@pytest.mark.parametrize("test", [kstat.hsic_test, kstat.kernel_test])
+def test_a_result_counts_the_draws_that_it_made(test, design):
+    x, y = np.random.default_rng(4).normal(size=(2, 60))
+    x, y = np.repeat(x[:6], 10), np.tile(y[:10], 6)  # Every x meets every y.
+    data = {"x": x, "y": y, "z": x + y / 9, "c": np.arange(60) * 7 % 19, "k": 100 + (y > 0)}
+    result = test("y ~ x", data, rng=1, null="auto" if "counts" not in design else "permutation",
+                  **design)  # fmt: skip
+    assert len(result.null.draws) == 499
+    assert " 499 " in result.method
+    assert result.pvalue > 0.15
+
+
+def test_a_small_pvalue_is_that_of_all_the_draws():
+    x, e = np.random.default_rng(2).normal(size=(2, 60))
+    data = {"x": x, "y": e + 0.4 * x}
+    default, passed = (
+        kstat.hsic_test("y ~ x", data, rng=1, **o) for o in ({}, {"n_resamples": 9999})
+    )
+    assert 1e-3 < default.pvalue == passed.pvalue < 0.1
+
+
+def test_arrangements_beyond_the_first_round_are_still_listed():
+    result = kstat.mmd_test(*groups(np.arange(0.0, 14, 2), np.arange(1.0, 14, 2)))
+    assert result.pvalue > 0.5
+    assert "all 3432 permutations" in result.method

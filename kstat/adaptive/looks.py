@@ -65,7 +65,7 @@ def joined(
     """
     if null.draws is None or null.is_exhaustive or null.is_floor(null.pvalue):
         return null, None
-    floor, total = 1 / (len(null.draws) + 1), sum(plan.share for plan in plans)
+    floor, total = 1 / (null.n_planned + 1), sum(plan.share for plan in plans)
     if not plans or floor >= LAST_LEVEL:
         return null, None
     spent = total * min((null.pvalue - floor) / (1 - total), LAST_LEVEL - floor)

@@ -1,6 +1,7 @@
 """The route for small samples: both Gram matrices in memory."""
 
 from functools import cached_property, partial
+from itertools import product
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from kstat.kernels.block import TILE, KernelBlock
 from kstat.kernels.pca import double_centre, ridge_residuals
 from kstat.masses import weighed
 from kstat.nulls.bootstrap import Multipliers
-from kstat.nulls.permutations import Permutations
+from kstat.nulls.permutations import BATCH_VALUES, Permutations
 from kstat.nulls.spectral import Eigenvalues
 from kstat.runtime import checkpoint, compiled, cost, parallel_map, require_memory, spans
 
@@ -120,17 +121,25 @@ def permuted_products(a: Floats, b: Floats, permutations: Permutations) -> Float
 
 def _two_level_draws(a: Floats, v: Floats, permutations: Permutations) -> Floats:
     """v'Av for each order of v, from the lower triangle of A."""
+    left, right, n = permutations.left, permutations.right, len(a)
 
-    def forms(batch: slice) -> Floats:
-        shuffled, total = v[permutations.orders(batch)], 0.0
+    def forms(batch: tuple[slice, slice]) -> Floats:
+        # Each left order is undone on v, so that A can stay as it is.
+        shuffled = v[right[batch[1]]].take(np.argsort(left[batch[0]], axis=1), axis=1)
+        shuffled, total = shuffled.reshape(-1, n), 0.0
         for rows in spans(len(a), TILE):
             checkpoint()
             products = shuffled[:, : rows.start] @ a[rows, : rows.start].T
             products += shuffled[:, rows] @ (a[rows, rows] / 2)
             total += np.vecdot(products, shuffled[:, rows])
-        return np.asarray(2 * total)
+        return np.asarray(2 * total).reshape(len(right[batch[1]]), -1).T
 
-    return np.concatenate(list(parallel_map(forms, permutations.batches(), "Permutations")))
+    size = max(1, BATCH_VALUES // n)
+    batches = list(product(spans(len(left), 1 + size // len(right)), spans(len(right), size)))
+    grid = np.empty((len(left), len(right)))
+    for batch, values in zip(batches, parallel_map(forms, batches, "Permutations"), strict=True):
+        grid[batch] = values
+    return permutations.select(grid)
 
 
 def _permuted_grid(a: Floats, few: Integers, b: Floats, many: Integers) -> Floats:

@@ -1,17 +1,17 @@
 """The choice of the cheapest route that gives the statistic to its printed digits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.errors import KstatError
-from kstat.grams.centred import CentredGrams, Strata
+from kstat.grams.centred import SAMPLE_ROWS, CentredGrams, Strata
 from kstat.grams.dense import DenseGrams
 from kstat.grams.low_rank import LARGEST_COVARIANCE, LowRankGrams
-from kstat.grams.sorting import SortedGrams, is_line
+from kstat.grams.sorting import SortedGrams, can_sort
 from kstat.grams.tiled import TiledGrams
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.features import TOLERANCE, FeatureMap, exact_features, feature_map, nystrom
@@ -28,6 +28,10 @@ MOST_TILED_ROWS = 2_000_000
 # The ranks to which costly resampling falls back, in turn.
 COARSE_RANKS = (128, 64, 32, 16)
 FULL_TOLERANCE = 1e-13
+# Features that leave out no more than this share of the trace lose only rounding error.
+ROUNDING = 1e-11
+# From timings: up to so many rows, whole matrices are as quick as sorting or features.
+FEW_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +70,16 @@ class BlockPair:
 
     def grams(self) -> CentredGrams:
         """The two centred kernels, by the route that suits them."""
-        if isinstance(self.rank, int) or self.n <= DENSE_ROWS:
+        if isinstance(self.rank, int) or self.n <= FEW_ROWS:
             return self.held_grams()
         plain = self.epsilon is None and self.strata is None and self.masses is None
-        if plain and self._lie_on_lines():
-            return SortedGrams(self.y, self.x)
+        if plain and can_sort(self.y, self.x):
+            return SortedGrams(self.y, self.x, may_hold=self.n <= DENSE_ROWS)
+        if self.n <= DENSE_ROWS:
+            if factors := self._few_features():
+                return factors
+            can_tile = plain and self.n > SAMPLE_ROWS
+            return TiledGrams(self.y, self.x, may_hold=True) if can_tile else self._dense()
         if self.rank == "full":
             return self._exact(plain)
         if self.strata is not None:
@@ -85,7 +94,7 @@ class BlockPair:
         if isinstance(self.rank, int):
             return self.low_rank(self.rank, FULL_TOLERANCE)
         if self.n <= DENSE_ROWS or self.rank == "full":
-            return self._dense()
+            return self._few_features() or self._dense()
         return self.low_rank(COARSE_RANKS[0 if self.n <= TILED_ROWS else 1])
 
     def coarsened(
@@ -120,11 +129,24 @@ class BlockPair:
     def _dense(self) -> DenseGrams:
         return DenseGrams(self.y, self.x, self.strata, self.epsilon)
 
-    def _lie_on_lines(self) -> bool:
-        sides = (self.y, self.x)
-        return any(map(is_line, sides)) and all(
-            is_line(side) or side.level_weights() is not None for side in sides
-        )
+    def _few_features(self) -> LowRankGrams | None:
+        """Features that are exact to rounding, as a smooth kernel on one column has."""
+        has_counts = self.masses is not None and self.masses.counts is not None
+        # Within strata their sums have single precision, which is worth it only for a real gain.
+        least = FEW_ROWS if self.strata is None else SAMPLE_ROWS
+        if self.n <= least or self.rank != "auto" or has_counts:
+            return None
+        maps = []
+        for side in (self.y, self.x):
+            found = exact_features(side)
+            if not found and side.points.width == 1 and side.bandwidth:
+                found = nystrom(side, COARSE_RANKS[1], FULL_TOLERANCE)
+            if not found or found.rank > COARSE_RANKS[1]:
+                return None
+            if found.kept is not None and found.kept < 1 - ROUNDING:
+                return None
+            maps.append(replace(found, kept=None))
+        return LowRankGrams((self.y, self.x), (maps[0], maps[1]), self.strata, self.epsilon)
 
     def _exact(self, plain: bool) -> CentredGrams:
         if plain and not (exact_features(self.y) and exact_features(self.x)):
@@ -134,9 +156,8 @@ class BlockPair:
                     f'found {self.n:,}. Leave rank="auto", or pass a whole number'
                 )
             return TiledGrams(self.y, self.x)
-        # Features that leave out only rounding error are exact too.
         factors = self.low_rank(4 * COARSE_RANKS[0], FULL_TOLERANCE)
-        return self._dense() if is_coarse(factors, 1e-11) else factors
+        return self._dense() if is_coarse(factors, ROUNDING) else factors
 
 
 def automatic_rank(n: int, width: int) -> int:

@@ -1,11 +1,13 @@
-"""Distance covariance by sorting: the exact route for one column against another, or levels.
+"""The exact route for one column against another, by sorting.
 
 With the rows in rising order of y, Σ|y_i - y_j||x_i - x_j| = 2·Σ y_i(2L_i - r_i), where r_i sums
 the distances of x_i to all rows and L_i those to the earlier ones. A binary tree over the ranks of
 x gives each L_i in time log n, as in Huo and Székely (2016).
+
+The Laplace kernel of an earlier row i and a later j is e^y_i·e^-y_j, so it too needs only running
+sums (Bodenham and Kawahara 2023). Against a factor they are kept for each level, in time n in all.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,17 +17,44 @@ from kstat.arrays import Booleans, Floats, Integers
 from kstat.grams.sums import GramSums, Margins
 from kstat.grams.tiled import MatrixFreeGrams
 from kstat.kernels.block import KernelBlock
-from kstat.kernels.radial import Distance
-from kstat.nulls.permutations import Permutations
+from kstat.kernels.radial import Distance, Laplace
+from kstat.nulls.permutations import BATCH_VALUES, Permutations
 from kstat.runtime import checkpoint, compiled, cost, parallel_map, spans
 
 ROWS_AT_ONCE = 2**16
+# In bandwidths of the Laplace kernel. Across a wider gap it is below rounding error. Over a greater
+# range the exponentials would overflow, and over a smaller one centring would lose their digits.
+WIDEST_GAP, MOST_RANGE, LEAST_RANGE = 40, 600, 1
+# Two factors with fewer cells than this are quicker as features.
+FEWEST_CELLS = 256
 
 
 def is_line(block: KernelBlock) -> bool:
     """Whether the kernel is that of the plain distance on one numeric column."""
     points = block.points
     return block.kernel == Distance(1) and points.width == 1 and not points.nominal
+
+
+def can_sort(y: KernelBlock, x: KernelBlock) -> bool:
+    """Whether `SortedGrams` suits the two blocks."""
+    factors = [weights for side in (y, x) if (weights := side.level_weights()) is not None]
+    columns = [side for side in (y, x) if side.level_weights() is None]
+    if not columns:
+        return len(factors[0]) * len(factors[1]) >= FEWEST_CELLS
+    return all(map(is_line, columns)) or all(map(_is_decay, columns))
+
+
+def _is_decay(block: KernelBlock) -> bool:
+    """Whether the kernel is Laplace's on one numeric column, over a range that suits sorting."""
+    points = block.points
+    is_laplace = type(block.kernel) is Laplace and points.width == 1 and not points.nominal
+    return is_laplace and LEAST_RANGE <= _in_bandwidths(block)[-1] <= MOST_RANGE
+
+
+def _in_bandwidths(block: KernelBlock) -> Floats:
+    """The sorted column's distances from its least value, with the widest gaps narrowed."""
+    rising = block.points.take(block.points.order).coordinates[0]
+    return np.cumsum(np.minimum(np.diff(rising, prepend=rising[0]) / block.bandwidth, WIDEST_GAP))
 
 
 class Lines(NamedTuple):
@@ -53,9 +82,9 @@ class Lines(NamedTuple):
         return lines
 
     def shuffled(self, rows: Integers) -> "Lines":
-        """Complete lines with their rows in this order. ``orders`` is left as it was."""
-        values, sums = self.values.take(rows, axis=1), self.row_sums.take(rows, axis=1)
-        return self._replace(values=values, ranks=self.ranks.take(rows, axis=1), row_sums=sums)
+        """From one complete line, a line for each order in ``rows``. ``orders`` stays as it is."""
+        values, ranks, sums = (a[0].take(rows) for a in (self.values, self.ranks, self.row_sums))
+        return self._replace(values=values, ranks=ranks, own=np.arange(len(rows)), row_sums=sums)
 
     def products(self, other: "Lines", pairs: Integers) -> Floats:
         """For each pair of lines, the inner products of their distances and of their row sums."""
@@ -81,100 +110,145 @@ class Lines(NamedTuple):
         return np.column_stack([n[y], sides[y], sides[x], *mixed])
 
 
-@dataclass(frozen=True, eq=False)
-class _Line:
-    """The kernel -|y_i - y_j|/2."""
-
-    lines: Lines
-    margins: Margins
-
-    @classmethod
-    def of(cls, block: KernelBlock) -> "_Line":
-        n, order = block.n, block.points.order
-        values = block.points.take(slice(n)).coordinates
-        values -= values[0, order[n // 2]]
-        lines = Lines.of(values, order[None], np.zeros(1, np.intp), np.ones((1, n), bool))
-        block.require_finite(lines.squares[0])
-        return cls(lines, Margins(lines.row_sums[0] / -2, np.zeros(n), lines.squares[0] / 4))
-
-    def cross(self, y: Lines, rows: Integers) -> tuple[float, float]:
-        """⟨K, L⟩ and the inner product of the row sums, between a rising y and these rows."""
-        products = y.products(self.lines.shuffled(rows), np.zeros((1, 2), np.intp))[:, 0] / 4
-        return float(products[0]), float(products[1])
-
-
-@dataclass(frozen=True, eq=False)
 class _Levels:
     """The kernel weights[level]·δ."""
 
-    codes: Integers
-    weights: Floats
-    margins: Margins
+    def __init__(self, block: KernelBlock, weights: Floats) -> None:
+        self.codes, self.weights = block.points.nominal[0].astype(np.uint32), weights
+        totals = weights * np.bincount(self.codes)
+        self.margins = Margins(totals[self.codes], weights[self.codes], float(totals @ totals))
 
-    @classmethod
-    def of(cls, codes: Integers, weights: Floats) -> "_Levels":
-        totals = weights * np.bincount(codes)
-        return cls(codes, weights, Margins(totals[codes], weights[codes], float(totals @ totals)))
+    @cached_property
+    def order(self) -> Integers:
+        return np.argsort(self.codes, kind="stable")
 
-    def cross(self, y: Lines, rows: Integers) -> tuple[float, float]:
-        """As `_Line.cross`."""
-        checkpoint()
-        terms, seen = np.empty(len(rows)), np.zeros((len(self.weights), 2))
-        _distances_within(y.values[0], self.codes[rows], self.weights, seen, terms)
-        return -float(terms.sum()), float(y.row_sums[0] @ self.margins.row_sums[rows]) / -2
+    def crosses(self, other: "_Side", rows: Integers) -> Floats:
+        """⟨K, L⟩ between this side in its ``order`` and the other in each order of ``rows``."""
+        assert isinstance(other, _Levels)
+        terms, own = np.empty(rows.shape), self.codes[self.order]
+        _count_matches(own, other.codes[rows], other.weights, terms)
+        return np.asarray(terms @ self.weights[own])
+
+    def within(self, earlier: Floats, later: Floats, rows: Integers) -> Floats:
+        """The weighted Σ earlier[i]'later[j] over i < j of one level, in each order of ``rows``."""
+        terms = np.empty(rows.shape)
+        _sum_within(earlier, later, self.codes[rows], self.weights, terms)
+        return np.asarray(terms.sum(axis=1))
+
+
+class _Line:
+    """The kernel -|y_i - y_j|/2."""
+
+    def __init__(self, block: KernelBlock) -> None:
+        n, self.order = block.n, block.points.order
+        values = block.points.take(slice(n)).coordinates
+        values -= values[0, self.order[n // 2]]
+        self.lines = Lines.of(values, self.order[None], np.zeros(1, np.intp), np.ones((1, n), bool))
+        block.require_finite(self.lines.squares[0])
+        self.margins = Margins(self.lines.row_sums[0] / -2, np.zeros(n), self.lines.squares[0] / 4)
+
+    @cached_property
+    def _rising(self) -> Lines:
+        return self.lines.shuffled(self.order[None])._replace(
+            orders=np.arange(len(self.order))[None]
+        )
+
+    def crosses(self, other: "_Side", rows: Integers) -> Floats:
+        """As `_Levels.crosses`."""
+        if isinstance(other, _Line):
+            pairs = np.column_stack([np.zeros(len(rows), np.intp), np.arange(len(rows))])
+            return np.asarray(self._rising.products(other.lines.shuffled(rows), pairs)[0] / 4)
+        assert isinstance(other, _Levels)
+        y = self._rising.values[0]
+        return other.within(y + 1j, 1 - 1j * y, rows)
+
+
+class _Decay:
+    """The Laplace kernel, as ``growth[i] / growth[j]`` for the places i ≤ j in ``order``."""
+
+    def __init__(self, block: KernelBlock) -> None:
+        places, self.order = _in_bandwidths(block), block.points.order
+        self.growth = growth = np.exp(places - places[-1] / 2)
+        self.ranks = np.empty(block.n, dtype=np.uint32)
+        self.ranks[self.order] = np.arange(block.n)
+        sums = np.cumsum(growth) / growth + np.cumsum(1 / growth[::-1])[::-1] * growth - 1
+        square = 2 * np.sum(np.cumsum(growth**2) / growth**2) - block.n
+        self.margins = Margins(sums[self.ranks], np.ones(block.n), float(square))
+
+    def crosses(self, other: "_Side", rows: Integers) -> Floats:
+        """As `_Levels.crosses`."""
+        if isinstance(other, _Levels):
+            pairs = other.within(self.growth + 0j, 1 / self.growth + 0j, rows)
+            return np.asarray(2 * pairs + other.margins.diagonal.sum())
+        assert isinstance(other, _Decay)
+        n, terms, ranks = len(self.order), np.empty(rows.shape), other.ranks[rows]
+        tree = np.empty(2 ** ((n - 1).bit_length() + 1))
+        for span in spans(n, ROWS_AT_ONCE if len(rows) == 1 else n):
+            checkpoint()
+            _sum_decays(self.growth, other.growth, ranks, span.start, span.stop, tree, terms)
+        return np.asarray(2 * terms.sum(axis=1) + n)
+
+
+_Side = _Levels | _Line | _Decay
+
+
+def _side(block: KernelBlock) -> _Side:
+    if (weights := block.level_weights()) is not None:
+        return _Levels(block, weights)
+    return _Line(block) if is_line(block) else _Decay(block)
 
 
 class SortedGrams(MatrixFreeGrams):
-    """Exact, in time n log n. One side must be a line, and the other a line or levels."""
+    """Exact, in time n log n. Each side is one factor or one column, and two columns are alike."""
 
     route = "exact, by sorting"
+    # Centring takes the digits of sums that are n times as large as the result.
+    precision = 1e-11
 
     @cached_property
-    def _swapped(self) -> bool:
-        return not is_line(self.blocks[0])
+    def _sides(self) -> tuple[_Side, _Side]:
+        y, x = parallel_map(_side, self.blocks, "Sorting", is_small=self.n < ROWS_AT_ONCE)
+        return y, x
 
-    @cached_property
-    def _sides(self) -> tuple[_Line, _Line | _Levels, Integers]:
-        """The line, the other side, and the line's rows in rising order."""
-        y, x = self.blocks[::-1] if self._swapped else self.blocks
-        weights = x.level_weights()
-        if weights is not None:
-            return _Line.of(y), _Levels.of(x.points.nominal[0], weights), y.points.order
-        line, other = parallel_map(_Line.of, (y, x), "Sorting")
-        return line, other, y.points.order
-
-    def _rising(self) -> Lines:
-        line, _, order = self._sides
-        return line.lines.shuffled(order)._replace(orders=np.arange(self.n)[None])
+    @property
+    def _step(self) -> int:
+        """1 if y is the side to be sorted, and -1 if x is."""
+        return -1 if isinstance(self._sides[0], _Levels) else 1
 
     def _sums(self) -> GramSums:
-        line, other, order = self._sides
-        cross = other.cross(self._rising(), order)[0]
-        y, x = (other, line) if self._swapped else (line, other)
-        return y.margins.paired(x.margins, cross)
+        (y, x), (leader, other) = self._sides, self._sides[:: self._step]
+        cross = leader.crosses(other, leader.order[None].astype(np.int32))[0]
+        return y.margins.paired(x.margins, float(cross))
 
     def diagonals(self) -> tuple[Floats, Floats]:
-        d, e = (side.margins.centred_diagonal() for side in self._sides[:2])
-        return (e, d) if self._swapped else (d, e)
+        d, e = (side.margins.centred_diagonal() for side in self._sides)
+        return d, e
 
-    def permuted(self, permutations: Permutations) -> Floats:
-        (line, other, _), rising = self._sides, self._rising()
-        own, others = permutations.left, permutations.right
-        if self._swapped:
-            own, others = others, own
+    def _permuted(self, permutations: Permutations) -> Floats:
+        leader, other = self._sides[:: self._step]
+        own, others = (permutations.left, permutations.right)[:: self._step]
+        batches = spans(len(others), max(1, BATCH_VALUES // 8 // self.n))
+        sums, other_sums = leader.margins.row_sums[leader.order], other.margins.row_sums
+        means = sums.mean() * other_sums.mean()
 
-        def crosses(shuffle: Integers) -> list[float]:
-            places = np.empty_like(shuffle)
-            places[line.lines.ranks[0, shuffle]] = np.arange(self.n)
-            raw = (other.cross(rising, other_shuffle[places]) for other_shuffle in others)
-            return [line.margins.centred_cross(other.margins, *products) for products in raw]
+        def crosses(shuffle: Integers) -> Floats:
+            places, values = np.empty(self.n, np.intp), []
+            places[shuffle] = np.arange(self.n)
+            places = places[leader.order]
+            for batch in batches:
+                checkpoint()
+                rows = others[batch].take(places, axis=1)
+                values.append(
+                    leader.crosses(other, rows) - 2 * other_sums.take(rows) @ sums / self.n
+                )
+            return np.asarray(np.concatenate(values) + means)
 
         grid = np.array(list(parallel_map(crosses, list(own), "Permutations")))
-        return permutations.select(grid.T if self._swapped else grid)
+        return permutations.select(grid if self._step == 1 else grid.T)
 
-    def seconds(self, count: int) -> float:
-        steps = np.log2(self.n) if all(map(is_line, self.blocks)) else 2
-        return count * cost.seconds(values=2 * self.n * steps, tasks=3)
+    def _seconds(self, count: int) -> float:
+        has_tree = all(side.level_weights() is None for side in self.blocks)
+        return count * cost.seconds(values=self.n * (3 + has_tree * np.log2(self.n)))
 
 
 @compiled
@@ -236,12 +310,57 @@ def _add_products(
 
 
 @compiled
-def _distances_within(
-    y: Floats, codes: Integers, weights: Floats, seen: Floats, terms: Floats
+def _sum_within(
+    earlier: Floats, later: Floats, codes: Integers, weights: Floats, terms: Floats
 ) -> None:
-    """For each j, the weighted Σ (y_j - y_i) over the earlier i of the same level."""
-    for j in range(len(y)):
-        level = codes[j]
-        terms[j] = weights[level] * (seen[level, 0] * y[j] - seen[level, 1])
-        seen[level, 0] += 1.0
-        seen[level, 1] += y[j]
+    """For each order and j, the weighted Σ earlier[i]'later[j] over the i < j of the same level.
+
+    Both hold two numbers a row, as one complex number.
+    """
+    seen = np.empty(len(weights), dtype=np.complex128)
+    for k in range(len(codes)):
+        seen[:] = 0
+        for j in range(len(earlier)):
+            level = codes[k, j]
+            held = seen[level]
+            terms[k, j] = weights[level] * (held.real * later[j].real + held.imag * later[j].imag)
+            seen[level] = held + earlier[j]
+
+
+@compiled
+def _count_matches(own: Integers, codes: Integers, weights: Floats, terms: Floats) -> None:
+    """What each row adds to the weighted squares of the cells' counts, with ``own`` sorted."""
+    seen, owner = np.zeros(len(weights)), np.empty(len(weights), dtype=np.int64)
+    for k in range(len(codes)):
+        owner[:] = -1
+        for j in range(len(own)):
+            level = codes[k, j]
+            count = seen[level] * (owner[level] == own[j])
+            terms[k, j] = weights[level] * (2 * count + 1)
+            seen[level], owner[level] = count + 1, own[j]
+
+
+@compiled
+def _sum_decays(
+    y: Floats, x: Floats, ranks: Integers, first: int, last: int, tree: Floats, terms: Floats
+) -> None:
+    """For each order and j, the product of two Laplace kernels summed over i < j.
+
+    ``y`` and ``x`` are their rising exponentials. A left child in the tree sums y·x over the rows
+    so far, for the greater x of its sibling; and a right child y/x, for the smaller.
+    """
+    one, leaves = np.uint64(1), np.uint64(len(tree) // 2)
+    depth, added = round(np.log2(leaves)), np.empty(2)
+    for k in range(len(ranks)):
+        if first == 0:
+            tree[:] = 0
+        for j in range(first, last):
+            node, value, lower, upper = leaves + np.uint64(ranks[k, j]), x[ranks[k, j]], 0.0, 0.0
+            added[0], added[1] = y[j] * value, y[j] / value
+            for _ in range(depth):
+                is_right, sibling = float(np.int64(node & one)), tree[node ^ one]
+                lower += is_right * sibling
+                upper += (1 - is_right) * sibling
+                tree[node] += added[node & one]
+                node >>= one
+            terms[k, j] = lower / added[0] + upper / added[1]

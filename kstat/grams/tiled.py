@@ -1,12 +1,13 @@
 """The exact route at any size: Gram tiles that stay in cache, in memory n."""
 
+from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.grams.centred import SAMPLE_ROWS, CentredGrams
-from kstat.grams.dense import centred_gram
+from kstat.grams.dense import DenseGrams, centred_gram, dense_seconds
 from kstat.grams.low_rank import feature_spectrum, second_moments
 from kstat.grams.sums import GramSums, Margins, Sums
 from kstat.kernels.block import TILE, KernelBlock
@@ -22,11 +23,31 @@ STACK_ENTRIES = 2**22
 class MatrixFreeGrams(CentredGrams):
     """An exact route that holds no Gram matrix, and takes eigenvalues from a sample of the rows.
 
-    The sample gives the shape of the spectrum; its sum and sum of squares stay exact.
+    The sample gives the shape of the spectrum; its sum and sum of squares stay exact. If the rows
+    are so few that it ``may_hold`` the matrices, it permutes those where that is quicker.
     """
 
-    def __init__(self, y: KernelBlock, x: KernelBlock) -> None:
-        self.n, self.blocks = y.n, (y, x)
+    def __init__(self, y: KernelBlock, x: KernelBlock, *, may_hold: bool = False) -> None:
+        self.n, self.blocks, self.may_hold = y.n, (y, x), may_hold
+
+    @abstractmethod
+    def _permuted(self, permutations: Permutations) -> Floats: ...
+
+    @abstractmethod
+    def _seconds(self, count: int) -> float: ...
+
+    @cached_property
+    def _held(self) -> DenseGrams:
+        return DenseGrams(*self.blocks, None, None)
+
+    def permuted(self, permutations: Permutations) -> Floats:
+        count = len(permutations)
+        is_held = self.seconds(count) < self._seconds(count)
+        return self._held.permuted(permutations) if is_held else self._permuted(permutations)
+
+    def seconds(self, count: int) -> float:
+        held = dense_seconds(self.n**2 / 2, count) if self.may_hold else np.inf
+        return min(held, self._seconds(count))
 
     @cached_property
     def _samples(self) -> tuple[Floats, Floats]:
@@ -101,7 +122,7 @@ class TiledGrams(MatrixFreeGrams):
         y, x, *_ = self._uncentred
         return y.centred_diagonal(), x.centred_diagonal()
 
-    def permuted(self, permutations: Permutations) -> Floats:
+    def _permuted(self, permutations: Permutations) -> Floats:
         y, x, _, levels = self._uncentred
         offsets = (y.offsets + levels[0] / 2, x.offsets + levels[1] / 2)
         left, right = permutations.left, permutations.right
@@ -128,7 +149,7 @@ class TiledGrams(MatrixFreeGrams):
         grid = sum(parallel_map(add_tile_row, range(len(tiles))[::-1], "Permutations"))
         return permutations.select(np.asarray(grid))
 
-    def seconds(self, count: int) -> float:
+    def _seconds(self, count: int) -> float:
         width = sum(block.points.width for block in self.blocks)
         pairs = self.n**2 / 2
         entries = pairs * np.sqrt(count)

@@ -35,6 +35,9 @@ from kstat.render.numbers import percent
 from kstat.results import Details, NullDistribution
 from kstat.results.null import NullKind
 
+# From timings: what the limit law takes, with the check of its safety, in the cost model.
+LAW_SECONDS = 0.05
+
 
 class InnerProduct(KernelStatistic):
     """The V-statistic, or with ``estimator="unbiased"`` the U-statistic."""
@@ -119,12 +122,15 @@ class InnerProduct(KernelStatistic):
         return self._for_permutations.balance
 
     def permutes_quickly(self, options: Options) -> bool:
-        """Judged before any coarsening, since the limit law needs none.
+        """Whether they were asked for, or take about as long as the limit law itself.
 
-        Counts are judged as their cases would be, so that both take the same null.
+        They are judged before any coarsening, since the law needs none; and counts as their cases
+        would be, so that both take the same null.
         """
+        if options.is_count_passed:
+            return True
         grams = self.grams if self.problem.scheme.counts is None else self._for_tables
-        return grams.seconds(min(options.n_resamples, RESAMPLES)) <= QUICK
+        return grams.seconds(RESAMPLES) <= LAW_SECONDS
 
     def seconds(self, count: int) -> float:
         if self.problem.scheme.counts is not None:

@@ -9,6 +9,8 @@ from kstat.runtime import compiled, parallel_map, spans
 
 EXACT_ROWS = 2000
 STRIP_ROWS = 256
+# Either side of the middle, by more than rounding error.
+HALVES = np.array([1 - 1e-10, 1 + 1e-10])
 
 
 def separations(a: Points, b: Points, power: int = 2, mismatch: float = 0.0) -> Floats:
@@ -62,6 +64,18 @@ def end_ranks(n: int) -> Integers:
 
 def _exact_median(points: Points, power: int, mismatch: float) -> float | None:
     points = points.compact()
+    is_column = points.width == 1 and not (mismatch and points.nominal)
+    middle = _middle_gaps(points, power) if is_column else _middle(points, power, mismatch)
+    if middle is None:
+        return None
+    median = float(middle[0] ** (1 / power) + middle[1] ** (1 / power)) / 2
+    if np.isinf(median):
+        raise KstatError("the distances between rows overflow; rescale the data or pass scale=True")
+    return median
+
+
+def _middle(points: Points, power: int, mismatch: float) -> tuple[float, float] | None:
+    """The two middle ones of the `separations` above 0, if there are any."""
     pairs = np.empty(points.n * (points.n - 1) // 2)
 
     def fill(rows: slice) -> None:
@@ -74,17 +88,44 @@ def _exact_median(points: Points, power: int, mismatch: float) -> float | None:
     positive = np.count_nonzero(pairs)
     if not positive:
         return None
-    if points.mass is None:
-        upper = len(pairs) - positive + positive // 2
-        pairs.partition(upper)
-        middle = pairs[upper] if positive % 2 else pairs[:upper].max(), pairs[upper]
-    else:
+    if points.mass is not None:
         products = np.outer(points.mass, points.mass)[np.tri(points.n, k=-1, dtype=bool)]
-        middle = _weighted_middle(pairs, products * (pairs > 0))
-    median = float(middle[0] ** (1 / power) + middle[1] ** (1 / power)) / 2
-    if np.isinf(median):
-        raise KstatError("the distances between rows overflow; rescale the data or pass scale=True")
-    return median
+        return _weighted_middle(pairs, products * (pairs > 0))
+    upper = len(pairs) - positive + positive // 2
+    pairs.partition(upper)
+    return pairs[upper] if positive % 2 else pairs[:upper].max(), pairs[upper]
+
+
+def _middle_gaps(points: Points, power: int) -> tuple[float, float] | None:
+    """The same for one column, in time n log n."""
+    values, codes = np.unique(points.coordinates[0], return_inverse=True)
+    if len(values) < 2:
+        return None
+    mass = np.bincount(codes, points.mass).astype(float)
+    below = np.append(0, np.cumsum(mass))
+    halves = (mass @ below[:-1]) / 2 * HALVES
+    with np.errstate(over="ignore"):
+        lower, upper = np.power([_gap_at(values, mass, below, half) for half in halves], power)
+    return (lower, upper) if upper else None
+
+
+@compiled
+def _gap_at(values: Floats, mass: Floats, below: Floats, wanted: float) -> float:
+    """The least gap between rising values within which pairs of the ``wanted`` mass lie."""
+    low, high = 0.0, values[-1] - values[0]
+    while low < high < np.inf:
+        trial = low + (high - low) * 0.499
+        i, held, inside, outside = 0, 0.0, 0.0, np.inf
+        for j in range(len(values)):
+            while values[j] - values[i] > trial:
+                i += 1
+            held += mass[j] * (below[j] - below[i])
+            inside = max(inside, values[j] - values[i])
+            if i:
+                outside = min(outside, values[j] - values[i - 1])
+        # Each bound moves on to a gap that occurs.
+        low, high = (low, inside) if held >= wanted else (outside, high)
+    return high
 
 
 def _weighted_middle(values: Floats, mass: Floats) -> tuple[float, float]:
@@ -92,7 +133,7 @@ def _weighted_middle(values: Floats, mass: Floats) -> tuple[float, float]:
     # The leading bits of such floats rise with their values.
     bins = values.view(np.int64) >> 46
     ends = np.cumsum(np.bincount(bins, mass))
-    halves = ends[-1] / 2 * np.array([1 - 1e-10, 1 + 1e-10])
+    halves = ends[-1] / 2 * HALVES
     first, last = np.searchsorted(ends, halves)
     near = np.flatnonzero((bins >= first) & (bins <= last))
     near = near[np.argsort(values[near])]

@@ -1,5 +1,6 @@
 """Every route answers each question as the definition does."""
 
+from functools import partial
 from itertools import permutations as arrangements
 
 import definitions as slow
@@ -9,10 +10,11 @@ import pytest
 import kstat
 from kstat.grams import tiled
 from kstat.grams.centred import Strata
+from kstat.grams.dense import DenseGrams
 from kstat.grams.routes import BlockPair
 from kstat.grams.sorting import Lines, SortedGrams
 from kstat.grams.tiled import TiledGrams
-from kstat.kernels import Delta, Distance, Gaussian, features
+from kstat.kernels import Delta, Distance, Gaussian, Laplace, features
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.delta import Groups
 from kstat.kernels.points import Points
@@ -36,7 +38,7 @@ def nominal(codes, kernel):
 
 
 def dense(x, y):
-    return BlockPair(x, y).grams()
+    return DenseGrams(x, y, None, None)
 
 
 def factors(x, y):
@@ -45,6 +47,7 @@ def factors(x, y):
 
 SMOOTH = numeric(U, Gaussian(1)), numeric(V, Gaussian(2))
 LINES = numeric(U, Distance()), numeric(V, Distance())
+DECAYS = numeric(U, Laplace(1)), numeric(V, Laplace(0.7))
 CASES = {
     "dense": (dense, *SMOOTH),
     "dense, two groups": (dense, SMOOTH[0], nominal(LEVELS % 2, Groups())),
@@ -54,6 +57,11 @@ CASES = {
     "lines": (SortedGrams, *LINES),
     "line and groups": (SortedGrams, LINES[0], nominal(LEVELS, Groups())),
     "levels and line": (SortedGrams, nominal(MANY, Distance()), LINES[1]),
+    "levels and levels": (SortedGrams, nominal(MANY, Delta()), nominal(MANY[::-1], Groups())),
+    "Laplace": (SortedGrams, *DECAYS),
+    "Laplace and groups": (SortedGrams, DECAYS[1], nominal(LEVELS, Groups())),
+    "Laplace, far apart": (SortedGrams, numeric(U + 1e4 * LEVELS, Laplace(0.05)), DECAYS[1]),
+    "lines, held": (partial(SortedGrams, may_hold=True), *LINES),
     "features": (factors, *SMOOTH),
     "features, groups": (factors, SMOOTH[0], nominal(LEVELS, Groups())),
     "features, sparse": (factors, nominal(MANY, Delta()), SMOOTH[1]),

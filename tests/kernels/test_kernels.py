@@ -4,9 +4,11 @@ import definitions as slow
 import numpy as np
 import pytest
 from scipy import special, stats
+from scipy.spatial.distance import pdist
 
 import kstat
 from kstat import kernels
+from kstat.kernels.distances import median_distance
 from kstat.kernels.points import Points
 
 rng = np.random.default_rng(0)
@@ -69,3 +71,13 @@ def test_sinc_with_a_mismatch_reads_the_factors():
 def test_a_mismatch_is_a_number_from_zero(mismatch):
     with pytest.raises(kstat.KstatError, match="mismatch must be a finite number from 0"):
         kernels.Gaussian(mismatch=mismatch)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("n", [2, 3, 4, 61, 200])
+def test_the_median_gap_of_one_column_is_that_of_all_pairs(n, power):
+    rng = np.random.default_rng(n)
+    for column in (rng.standard_cauchy(n) ** 3, np.arange(n) % 3, rng.normal(size=n).round(1)):
+        gaps = pdist(column[:, None])
+        want = np.median(gaps[gaps > 0])
+        assert median_distance(Points.of(column), power) == pytest.approx(want, rel=1e-14)

@@ -133,9 +133,9 @@ def test_drawing_goes_on_while_it_matters_or_was_asked_for(value, options, count
 def test_a_result_counts_the_draws_that_it_made(test, design):
     x, y = np.random.default_rng(4).normal(size=(2, 60))
     x, y = np.repeat(x[:6], 10), np.tile(y[:10], 6)  # Every x meets every y.
-    data = {"x": x, "y": y, "z": x + y / 9, "c": np.arange(60) * 7 % 19, "k": 100 + (y > 0)}
-    result = test("y ~ x", data, rng=1, null="auto" if "counts" not in design else "permutation",
-                  **design)  # fmt: skip
+    columns = {"c": np.arange(60) * 7 % 19, "k": 100 + (y > 0)}
+    data = {"x": x, "y": y} | {name: columns[name] for name in design.values()}
+    result = test("y ~ x", data, rng=1, **design)
     assert len(result.null.draws) == 499
     assert " 499 " in result.method
     assert result.pvalue > 0.15
@@ -143,7 +143,7 @@ def test_a_result_counts_the_draws_that_it_made(test, design):
 
 def test_a_small_pvalue_is_that_of_all_the_draws():
     x, e = np.random.default_rng(2).normal(size=(2, 60))
-    data = {"x": x, "y": e + 0.4 * x}
+    data = {"x": x, "y": e + 0.6 * x}
     default, passed = (
         kstat.hsic_test("y ~ x", data, rng=1, **o) for o in ({}, {"n_resamples": 9999})
     )

@@ -62,8 +62,9 @@ def test_tables_have_the_null_of_the_cases_permutations(formula):
     rng = np.random.default_rng(5)
     cases = pd.DataFrame({"y": rng.poisson(2, 2500), "x": rng.poisson(0.01, 2500)})
     cases["s"] = rng.choice(["u", "v"], 2500)
-    got = kstat.hsic_test(formula, cases.value_counts().reset_index(), counts="count", rng=1)
-    want = kstat.hsic_test(formula, cases, rng=1)
+    draws = {"n_resamples": 9999, "rng": 1}
+    got = kstat.hsic_test(formula, cases.value_counts().reset_index(), counts="count", **draws)
+    want = kstat.hsic_test(formula, cases, **draws)
     shares = [0.1, 0.5, 0.9]
     assert got.pvalue == pytest.approx(want.pvalue, abs=0.025)
     assert np.quantile(got.null.draws, shares) == pytest.approx(

@@ -135,7 +135,9 @@ def test_a_result_counts_the_draws_that_it_made(test, design):
     x, y = np.repeat(x[:6], 10), np.tile(y[:10], 6)  # Every x meets every y.
     columns = {"c": np.arange(60) * 7 % 19, "k": 100 + (y > 0)}
     data = {"x": x, "y": y} | {name: columns[name] for name in design.values()}
-    result = test("y ~ x", data, rng=1, **design)
+    result = test(
+        "y ~ x", data, null="permutation" if "counts" in design else "auto", rng=1, **design
+    )
     assert len(result.null.draws) == 499
     assert " 499 " in result.method
     assert result.pvalue > 0.15

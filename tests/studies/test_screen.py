@@ -53,7 +53,7 @@ def test_a_resampled_pair_is_the_single_test(bar, options):
     data = mixed(missing=0.1)
     data["a"] += 9 * pd.factorize(data["site"])[0]
     row = kstat.screen(f"a ~ skewed{bar}", data, rng=1, **options).tidy().iloc[0]
-    single = kstat.hsic_test(f"a ~ skewed{bar}", data, rng=1)
+    single = kstat.hsic_test(f"a ~ skewed{bar}", data, n_resamples=9999, rng=1)
     assert (row.statistic, row.effect) == pytest.approx((single.statistic, single.effect))
     assert row.p_value == pytest.approx(single.pvalue, abs=0.02)
 

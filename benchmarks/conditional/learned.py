@@ -24,7 +24,7 @@ def directions(rng: Generator, z: np.ndarray, count: int) -> np.ndarray:
     return z @ (weights / np.linalg.norm(weights, axis=0))
 
 
-# The learners were tuned on these families.
+# The learners and the allowance for bias were tuned on these families.
 
 
 def conjunctions(rng: Generator, z: np.ndarray) -> np.ndarray:
@@ -76,9 +76,6 @@ def ellipsoids(rng: Generator, z: np.ndarray) -> np.ndarray:
     """Jumps at the edges of two tilted ellipsoids, each of which holds a third of the rows."""
     sizes = [np.square(directions(rng, z, 3) - rng.normal(0, 0.5, 3)).sum(axis=1) for _ in "ab"]
     return sum(rng.choice([-1.0, 1.0]) * (size < np.quantile(size, 1 / 3)) for size in sizes)
-
-
-# These played no part in the design.
 
 
 def two_layers(rng: Generator, z: np.ndarray) -> np.ndarray:
@@ -133,6 +130,46 @@ def regimes(rng: Generator, z: np.ndarray) -> np.ndarray:
     return np.choose(directions(rng, z, 3).argmax(axis=1), directions(rng, z, 3).T)
 
 
+# These played no part in the design.
+
+
+def oblique_tree(rng: Generator, z: np.ndarray, depth: int = 3) -> np.ndarray:
+    """A tree whose cuts lie in random directions."""
+    if not depth:
+        return np.full(len(z), rng.normal())
+    is_above = directions(rng, z, 1)[:, 0] > rng.normal(0, 0.4)
+    return np.where(is_above, oblique_tree(rng, z, depth - 1), oblique_tree(rng, z, depth - 1))
+
+
+def sawteeth(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """Two indices, each modulo its own period."""
+    return ((directions(rng, z, 2) + rng.normal(size=2)) % rng.uniform(1.5, 3, 2)).sum(axis=1)
+
+
+def spirals(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """Two arms that wind outwards in a random plane."""
+    across, up = (directions(rng, z, 2) - rng.normal(0, 0.3, 2)).T
+    return np.sin(2 * np.arctan2(up, across) + rng.uniform(1, 2.5) * np.hypot(up, across))
+
+
+def nearest_depot(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """The logarithm of the distance to the nearest of eight points."""
+    depots = rng.normal(size=(8, z.shape[1]))
+    return np.log(0.2 + np.linalg.norm(z[:, None] - depots, axis=2).min(axis=1))
+
+
+def gated_field(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """A smooth field that acts only where another is above its median."""
+    field, gate = (stats.zscore(gaussian_field(rng, z, 3)) for _ in "ab")
+    return (1 + field) * (gate > np.median(gate))
+
+
+def middle_bids(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """The gap between the highest and the median of five indices."""
+    bids = directions(rng, z, 5) + rng.normal(0, 0.5, 5)
+    return bids.max(axis=1) - np.median(bids, axis=1)
+
+
 # Outcomes with a given mean.
 
 
@@ -183,8 +220,6 @@ TUNED = {
     "cells_4": sharing(cells, 4),
     "rough_field_8": sharing(partial(gaussian_field, length=1.5), 8),
     "ellipsoids_3_heavy": sharing(ellipsoids, 3, heavy, heavy),
-}
-FRESH = {
     "two_layers_6": sharing(two_layers, 6),
     "hinge_products_7": sharing(hinge_products, 7),
     "ripples_3": sharing(ripples, 3),
@@ -195,6 +230,14 @@ FRESH = {
     "bumps_5": sharing(bumps, 5),
     "regimes_5": sharing(regimes, 5),
     "curves_by_site": curves_by_site,
+}
+FRESH = {
+    "oblique_tree_5": sharing(oblique_tree, 5),
+    "sawteeth_3": sharing(sawteeth, 3),
+    "spirals_4_heavy": sharing(spirals, 4, heavy, heavy),
+    "nearest_depot_4_counts": sharing(nearest_depot, 4, counts, counts),
+    "gated_field_6": sharing(gated_field, 6),
+    "middle_bids_7_binary": sharing(middle_bids, 7, x=coin),
 }
 REAL = {
     "wages": borrowed("AER", "CPS1988", "wage ~ parttime | education + experience + region"),
@@ -228,7 +271,7 @@ def at(n: int, scenarios: dict[str, Sized], **options: float) -> dict[str, Sized
 
 PEERS = {"RCIT": one_by_one(partial(causal_learn, "rcit")), "boosted GCM": one_by_one(boosted_gcm)}
 LEVEL = 0.07
-LEAKY = {name: FRESH[name] for name in ("two_layers_6", "hinge_products_7", "ripples_3")}
+LEAKY = {name: TUNED[name] for name in ("two_layers_6", "hinge_products_7", "ripples_3")}
 
 PANELS = [
     Panel("conditional-learned", "families tuned on, 300 rows", at(300, TUNED), KCI, PEERS, LEVEL),

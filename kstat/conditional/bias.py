@@ -1,12 +1,20 @@
-"""A bias correction for whatever z still predicts in both sides' residuals.
+"""An allowance for the bias from whatever z still predicts in both sides' residuals.
 
 If the regressions missed functions f and g of z, the scores' sum is biased by Σ f(z_i) g(z_i). The
-statistic T becomes max(√T - b, 0)², for estimates b of that bias along the observed sum.
+statistic T becomes max(√T - b, 0)², for an estimate b of that bias along the observed sum. What
+sets a missed effect apart from dependence given z is where its products lie, and b has two parts.
 
-Each estimate starts from a sum D of products between one row's residual and other rows', which has
-mean 0 if nothing was missed. With s its standard error, b = c·(D - k·s). D shows only a part of the
-bias, which the factor c (an EXTRAPOLATION) scales up; k (a SLACK) discounts chance. No estimate is
-a bound, and every constant here was tuned on the panel conditional-learned.
+Where the learners saw the effect, they have missed a share that follows from their complexity.
+That share is small for a smooth effect and large for one with jumps. A jump is never placed
+exactly, so it shows as products that crowd into the rows where the fits are steep.
+
+What the learners did not see ties a row's x to the y of other rows with a like z, whereas
+dependence ties it to its own y alone. A sum D of such products has mean 0 if nothing was missed.
+With s its standard error, this part is c·(D - k·s). D shows only some of the bias, which the factor
+c (an EXTRAPOLATION) scales up; k (a SLACK) discounts chance.
+
+No estimate is a bound. Every constant here was tuned on the panels conditional-learned and its kin,
+against the power on conditional-power and on few rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,24 +24,37 @@ from math import prod
 import numpy as np
 
 from kstat.arrays import Floats
-from kstat.conditional.features import ResidualFeatures
+from kstat.codes import centred, rank_quantiles
+from kstat.conditional.features import MOST_LEVERAGE, ResidualFeatures
 from kstat.conditional.neighbours import CLOSEST, Average, NeighbourGraph
 from kstat.conditional.residuals import Residuals
-from kstat.conditional.roughness import Roughness
 from kstat.conditional.scores import ScoreSums
 from kstat.regression.covariates import Covariates
-from kstat.regression.projection import Projection, cbind, combine, row_squares, squares
+from kstat.regression.projection import Projection, cbind, combine, crossprod, row_squares, squares
 
-# D from nearest neighbours in z: c, and the most by which a rough effect multiplies it.
-EXTRAPOLATION, MOST_ROUGHNESS = 8.0, 3
-# Its k if both regressions are complex, and otherwise.
-SLACK, SLACK_IF_SIMPLE = 1.1, 2.0
+# What a fit misses for each unit of its complexity, in variances of the noise; and if its functions
+# were chosen on a sample, so that the other rows had no say in them.
+MISSED, MISSED_IF_SAMPLED = 0.05, 0.2
+# Each of so many functions stands for others too faint to detect, whose sum of squares is this many
+# times the share of the fit that chance would explain.
+FAINT_FUNCTIONS, UNDETECTED = 25, 5.0
+# A fit misses this much more for each standard error by which the products crowd into steep rows,
+# beyond so many. Each adds at most so many standard errors of bias.
+MISSED_AT_JUMPS, JUMP_SLACK, MOST_AT_JUMPS = 0.5, 0.4, 2.0
+# From so many columns on, an effect has all the room it needs to hide in.
+MANY_COLUMNS = 4
+# D from nearest neighbours in z and D from a random field: their c, and their common k.
+EXTRAPOLATION, FIELD_EXTRAPOLATION, SLACK = 4.0, 4.0, 1.2
+# The k of any one D that stands alone, unless both regressions are complex.
+SLACK_IF_SIMPLE = 2.0
+# Up to so many rows the learners see little. Where z moves both sides alike, k is then less.
+FEW_ROWS, SLACK_IF_ALIKE = 150, 0.7
+# An effect that plainly survived the learners is rough. That multiplies c by at most this.
+MOST_ROUGHNESS = 3
 # D from rows tied in z: b = min(D, c·(D - k·s))/t, for the share t of tied rows or this least one.
 TIED_EXTRAPOLATION, LEAST_TIED = 2, 0.5
 # D from the very closest pairs: b = c·D if D > k·s, and else 0.
 CLOSEST_EXTRAPOLATION, CLOSEST_SLACK = 1.6, 2.6
-# D from a random field: c, k, and k if both regressions are linear.
-FIELD_EXTRAPOLATION, FIELD_SLACK, FIELD_SLACK_IF_LINEAR = 2.5, 0.9, 1.6
 # A field that no learner noticed cannot account for a sum of so many standard errors.
 BEYOND_A_FIELD = 7
 # The field's kernel narrows, by at most so many steps, while the estimate's standard error is below
@@ -44,16 +65,6 @@ MOST_FIELD_ROWS = 3000
 # A side of levels is a step in z if its neighbours leave less than this share of its residual
 # sum of squares. Under regressor="linear" no correction is then made.
 STEP_ROUGHNESS = 0.15
-# A fit of a rough effect has missed up to this many times more than one of a smooth effect, which
-# is reached at this roughness; but at most so many standard errors more.
-MORE_IF_ROUGH, PLAINLY_ROUGH, MOST_IF_ROUGH = 6, 15, 2
-# In many columns a rough effect escapes the learners. For a roughness R, less chance and at most
-# so much, location is biased by so many standard errors times √R; in full from so many columns.
-CHANCE_ROUGHNESS, MOST_ESCAPED, ESCAPED, MANY_COLUMNS = 1, 16, 0.5, 4
-# Between these numbers of rows the learners catch up with it.
-ESCAPING_ROWS = 500, 2000
-# Linear fits are asked about roughness only on so few rows, where the learners find little.
-UNLEARNT_ROWS = 150
 
 Sides = tuple[Residuals, Residuals]
 Reading = Callable[[ResidualFeatures], Floats]
@@ -69,42 +80,74 @@ def bias_corrected(
     """
     if not any(wanted) or any(map(_is_discontinuity, sides)):
         return components
-    in_location = max(_among_neighbours(components[0], sides), _in_a_field(components[0], sides))
-    plain = max(in_location / _standard_error(components[0]) - 1, 0)
+    location, pair = components[0], _LeadingPair.of(sides)
+    jumps = max(pair.evidence_of_jumps() - JUMP_SLACK, 0)
+    room = min((max(side.neighbours.inputs.shape[1] for side in sides) - 1) / (MANY_COLUMNS - 1), 1)
+    slack = SLACK - (SLACK - SLACK_IF_ALIKE) * pair.likeness() * room * min(FEW_ROWS / pair.n, 1)
+
+    def estimates(sums: ScoreSums) -> tuple[float, float]:
+        """The bias that is to be expected of such fits, and that for which there is evidence."""
+        expected, at_jumps = _missed_by_learners(sums, sides, room)
+        at_jumps = min(at_jumps, MOST_AT_JUMPS * _standard_error(sums))
+        field = _in_a_field(sums, sides) if sums is location else None
+        return expected, jumps * at_jumps + _among_neighbours(sums, sides, slack, field)
+
+    in_location = estimates(location)
+    plain = max(in_location[1] / _standard_error(location) - 1, 0)
 
     def allowed(sums: ScoreSums) -> ScoreSums:
-        seen = in_location if sums is components[0] else _among_neighbours(sums, sides)
-        bias = max(_missed_by_learners(sums, sides), 0) + max(seen, plain * _standard_error(sums))
-        return _lowered(sums, bias)
+        expected, seen = in_location if sums is location else estimates(sums)
+        return _lowered(sums, expected + max(seen, plain * _standard_error(sums)))
 
     return [allowed(each) if wanted[at] else each for at, each in enumerate(components)]
 
 
-def roughness_corrected(
-    components: list[ScoreSums], wanted: list[bool], sides: Sides
-) -> list[ScoreSums]:
-    """The same, for the further bias that a rough effect of z leaves."""
-    z, has_learnt = sides[0].z, any(side.learnt for side in sides)
-    if (
-        not any(wanted)
-        or z.is_linear
-        or z.groups is not None
-        or not (has_learnt or z.n <= UNLEARNT_ROWS)
-    ):
-        return components
-    rough = Roughness.of(*sides)
-    factor = MORE_IF_ROUGH * min(rough.oblique / PLAINLY_ROUGH, 1)
-    # Effects that the sides do not share make the sum and the difference about as rough.
-    shared = np.clip(rough.of_sum - 2 * rough.of_difference - CHANCE_ROUGHNESS, 0, MOST_ESCAPED)
-    escaped = ESCAPED * np.sqrt(shared) * np.interp(rough.columns, [2, MANY_COLUMNS], [0, 1])
-    escaped *= np.interp(z.n, ESCAPING_ROWS, [1, 0])
+@dataclass(frozen=True, eq=False)
+class _LeadingPair:
+    """The sides, and the combination of each one's columns that covaries most with the other's."""
 
-    def allowed(sums: ScoreSums) -> ScoreSums:
-        error = _standard_error(sums)
-        missed = min(factor * _missed_by_learners(sums, sides), MOST_IF_ROUGH * error)
-        return _lowered(sums, max(missed, escaped * error * (sums is components[0])))
+    sides: Sides
+    axes: tuple[Floats, Floats]
+    n: int
 
-    return [allowed(each) if wanted[at] else each for at, each in enumerate(components)]
+    @classmethod
+    def of(cls, sides: Sides) -> "_LeadingPair":
+        y, x = sides
+        cross = crossprod(y.span.weigh(y.location.values), x.location.values)
+        left, _, right = np.linalg.svd(cross, full_matrices=False)
+        return cls(sides, (left[:, 0], right[0]), y.z.n)
+
+    def likeness(self) -> float:
+        """The fits' correlation, in full if each explains three times what chance does."""
+        y, x = (side.predicted @ axis for side, axis in zip(self.sides, self.axes, strict=True))
+        y, x = y - y.mean(), x - x.mean()
+        strength = min(y @ y / self.sides[0].span.df, x @ x / self.sides[1].span.df, 3) / 3
+        return float(max(y @ x, 0) / np.sqrt((y @ y) * (x @ x) + 1e-300) * strength)
+
+    def evidence_of_jumps(self) -> float:
+        """By how many standard errors the residuals agree better where the fits are steeper.
+
+        The square of the residuals' sum shows that best, but it also grows with the noise. So
+        their products must bear it out, beyond what one correlation for all rows would give.
+        """
+        if not any(side.learnt for side in self.sides):
+            return 0.0
+        z, span = self.sides[0].z, self.sides[0].span
+        y, x = (
+            side.unweighted @ axis / np.sqrt(1 - np.minimum(side.span.leverage, MOST_LEVERAGE))
+            for side, axis in zip(self.sides, self.axes, strict=True)
+        )
+        rises = sum(side.neighbours.rises(side.predicted) for side in self.sides)
+        steepness = centred(rank_quantiles(np.round(rises, 9)) ** 2, mass=span.weights)
+
+        def trend(values: Floats) -> float:
+            terms = span.weigh(steepness * centred(values, mass=span.weights))
+            terms = terms if z.groups is None else np.bincount(z.groups, terms)
+            return float(terms.sum() / np.sqrt(terms @ terms + 1e-300))
+
+        products, sizes = y * x, y * y + x * x
+        beyond = products - sizes * span.weigh(products).sum() / span.weigh(sizes).sum()
+        return min(trend((y + x) ** 2), trend(beyond) + 1)
 
 
 def _lowered(sums: ScoreSums, bias: float) -> ScoreSums:
@@ -126,36 +169,43 @@ def _standard_error(sums: ScoreSums) -> float:
     return float(np.sqrt((total @ sums.covariance @ total + 1e-300) / (total @ total + 1e-300)))
 
 
-def _missed_by_learners(sums: ScoreSums, sides: Sides) -> float:
-    """The bias if each side has missed the same share of what the better informed one learnt."""
-    if not any(side.missed for side in sides):
-        return 0.0
-    most = max(side.learnt for side in sides)
-    return max(
-        float(
-            side.missed * _along(sums, at, lambda f: f.learnt, lambda f: f.values + f.learnt).sum()
-        )
-        for at, side in enumerate(sides)
-        if side.learnt > (1 - 1e-6) * most
-    )
+def _missed_by_learners(sums: ScoreSums, sides: Sides, room: float) -> tuple[float, float]:
+    """The bias if each side has missed the same share of what the better informed one learnt.
+
+    With C its complexity and L the sum of squares that it learnt, chance would explain t = C/L of
+    the fit. The share is MISSED·t, as if the squared bias were proportional to the variance, plus
+    UNDETECTED·t·min(C, FAINT_FUNCTIONS)/L where there is ``room``. The second value is the further
+    bias for each unit of evidence of jumps.
+    """
+    z, most, found = sides[0].z, max(side.learnt for side in sides), [(0.0, 0.0)]
+    for at, side in enumerate(sides):
+        if side.learnt > (1 - 1e-6) * most:
+            learnt = side.learnt * z.m / z.n
+            chance = min(side.complexity / learnt, 1)
+            faint = UNDETECTED * room * min(side.complexity, FAINT_FUNCTIONS) / learnt
+            share = min(chance * ((MISSED if z.m == z.n else MISSED_IF_SAMPLED) + faint), 1)
+            whole = float(_along(sums, at, lambda f: f.learnt, lambda f: f.values + f.learnt).sum())
+            found.append((share * whole, MISSED_AT_JUMPS * chance * whole))
+    return max(found)
 
 
-def _among_neighbours(sums: ScoreSums, sides: Sides) -> float:
+def _among_neighbours(
+    sums: ScoreSums, sides: Sides, slack: float, field: tuple[float, float] | None
+) -> float:
     """The bias that shows when one side's residuals are replaced by those of rows with a like z.
 
-    Dependence given z ties a row's x to its own y alone, whereas f and g also tie it to its
-    neighbours' y. This is akin to the second-order term of Robins, Li, Tchetgen and van der Vaart
-    (2008).
+    This is akin to the second-order term of Robins, Li, Tchetgen and van der Vaart (2008). The
+    ``field`` gives a second D and its error; without it the neighbours count twice.
     """
-    z, slack = sides[0].z, SLACK if all(side.is_complex for side in sides) else SLACK_IF_SIMPLE
-    excess, error = _excess(sums, sides, NeighbourGraph.averaged)
-    # An effect that plainly survived the learners is rough, and neighbours share still less of it.
+    z, near = sides[0].z, EXTRAPOLATION * np.array(_excess(sums, sides, NeighbourGraph.averaged))
+    excess, error = near + (near if field is None else FIELD_EXTRAPOLATION * np.array(field))
+    alone = SLACK if all(side.is_complex for side in sides) else SLACK_IF_SIMPLE
     roughness = 1 if z.is_linear else np.clip(excess / (error + 1e-300) - 1, 1, MOST_ROUGHNESS)
-    bias = float(EXTRAPOLATION * roughness * (excess - slack * error))
+    bias = max(float(roughness * (excess - (slack if field else alone) * error)), 0)
     if z.groups is None and (tied := np.mean(np.bincount(z.cells)[z.cells] > 1)):
         # Tied rows share all of the bias. Where they are few, they may merely be entered twice.
         excess, error = _excess(sums, sides, NeighbourGraph.from_ties)
-        in_ties = min(excess, TIED_EXTRAPOLATION * (excess - slack * error))
+        in_ties = min(excess, TIED_EXTRAPOLATION * (excess - alone * error))
         bias = max(bias, in_ties / max(float(tied), LEAST_TIED))
     if z.groups is None and z.m == z.n >= (2 * CLOSEST) ** 2:
         # An effect too rough for neighbours to share still shows in the very closest rows. Of
@@ -187,21 +237,19 @@ def _excess(sums: ScoreSums, sides: Sides, average: Average) -> tuple[float, flo
     return float(mean - offset * own), error
 
 
-def _in_a_field(sums: ScoreSums, sides: Sides) -> float:
-    """The bias that a shared random field accounts for, beyond chance."""
+def _in_a_field(sums: ScoreSums, sides: Sides) -> tuple[float, float] | None:
+    """The bias that a shared random field accounts for, and its standard error."""
     (y, x), z, is_linear = sides, sides[0].z, not any(side.learnt for side in sides)
     is_beyond = is_linear and sums.statistic > (BEYOND_A_FIELD * _standard_error(sums)) ** 2
     if z.n > MOST_FIELD_ROWS or z.groups is not None or (is_beyond and not z.is_wide):
-        return 0.0
+        return None
     spans = y.neighbours.span, x.neighbours.span
     field = RandomField.of(z, spans, [y.neighbours.noise, x.neighbours.noise])
 
     def turn(at: int) -> Floats:
         return _along(sums, at, lambda f: field.shared(at, y.span.weigh(f.values)))
 
-    mean, error = _mean_and_error([turn(0), turn(1)])
-    slack = FIELD_SLACK_IF_LINEAR if is_linear else FIELD_SLACK
-    return FIELD_EXTRAPOLATION * (mean - slack * error)
+    return _mean_and_error([turn(0), turn(1)])
 
 
 def _mean_and_error(turns: list[Floats]) -> tuple[float, float]:

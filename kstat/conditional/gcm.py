@@ -18,7 +18,7 @@ from kstat.arrays import Floats
 from kstat.checks import is_among
 from kstat.conditional.adjustment import Adjustment, strata_by_first_row
 from kstat.conditional.arrangement import Arrangement
-from kstat.conditional.bias import Sides, bias_corrected, roughness_corrected
+from kstat.conditional.bias import Sides, bias_corrected
 from kstat.conditional.cases import are_exchangeable
 from kstat.conditional.figures import components_figure
 from kstat.conditional.scores import ScoreSums, components
@@ -156,8 +156,7 @@ class KernelGCM(Statistic):
         if self.sides[0].z.is_saturated:
             return self._uncorrected
         wanted = list(self._uncorrected_pvalues < WORTH_CORRECTING)
-        sums = bias_corrected(self._uncorrected, wanted, self.sides)
-        return roughness_corrected(sums, list(self._pvalues(sums) < WORTH_CORRECTING), self.sides)
+        return bias_corrected(self._uncorrected, wanted, self.sides)
 
     @cached_property
     def pvalues(self) -> Floats:

@@ -47,6 +47,11 @@ class NeighbourGraph:
         cells, matrix, _ = self._graph
         return cbind((matrix @ np.bincount(cells, each))[cells] for each in functions.T)
 
+    def rises(self, functions: Floats) -> Floats:
+        """The functions' mean squared difference between each row and its neighbours."""
+        rises = functions * (functions - 2 * self.averaged(functions)) + self.averaged(functions**2)
+        return np.asarray(np.maximum(rises.mean(axis=1), 0))
+
     def from_closest(self, functions: Floats) -> Floats:
         """Each function at the nearest other value of z, for the few rows to which it is nearest.
 

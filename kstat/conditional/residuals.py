@@ -45,12 +45,6 @@ CONTRAST_RIDGE = 10
 # variation is this far above chance.
 DF_A_CONTRAST, LEAST_CORRELATED = 1.5, 0.25
 # The rest were tuned on the panel conditional-learned.
-# What a fit misses, in variances of the noise: so much for each unit of complexity, and so much
-# below the limit of detection, in full once chance makes up this share of what it explains.
-MISSED, UNDETECTED, THIN = 0.1, 35.0, 0.45
-# Rows outside a sample have no say in the functions, which therefore fit them worse. This one was
-# tuned on two_layers_6 of conditional-fresh-20000.
-IF_SAMPLED = 2.0
 # Rows are weighted once a regression's complexity exceeds this.
 COMPLEX = 30
 # A row's weight falls once the fit's squared rise exceeds FLAT, and STEEP times its median.
@@ -65,8 +59,8 @@ class Residuals:
     distance, and ``detail`` a narrow kernel's eigenfunctions. ``contrasts`` is ``location``
     whitened, or empty. ``fitted`` holds what z predicts of location and spread, in units of what it
     leaves. ``explained`` is the columns' adjusted R² on z. ``learnt`` is the sum of squares that
-    the learners removed, and ``missed`` what they are taken to have missed, as a share of it.
-    ``beyond_linear`` is location with what they removed put back.
+    the learners removed, with functions of this ``complexity``. ``predicted`` is location's part of
+    ``fitted``, and ``unweighted`` is location before steep rows were given less weight.
     """
 
     location: ResidualFeatures
@@ -76,11 +70,12 @@ class Residuals:
     z: Covariates
     span: Projection
     fitted: Floats
-    beyond_linear: Floats
+    predicted: Floats
+    unweighted: Floats
     explained: float
     neighbours: NeighbourGraph
     learnt: float
-    missed: float
+    complexity: float
     is_complex: bool
 
     @property
@@ -206,12 +201,11 @@ def _assemble(
     span, n, neighbours = middle.span, data.z.n, NeighbourGraph.of(middle)
     complexity = sum(fit.complexity * fit.location.width for fit in fits)
     is_complex = complexity > COMPLEX * location.width > 0 and middle.importance is not None
-    beyond_linear = location.values + location.learnt if complexity else location.values
+    predicted, unweighted = cbind(f.fitted[:, : f.location.width] for f in fits), location.values
     if is_complex:
-        fitted = cbind(fit.fitted[:, : fit.location.width] for fit in fits)
-        weights = _row_weights(fitted, location.values, neighbours)
+        weights = _row_weights(neighbours.rises(predicted), unweighted)
         location, spread, detail = (each.times(weights) for each in (location, spread, detail))
-    learnt = sum(squares(each.learnt).sum() for each in (location, spread)) if complexity else 0
+    learnt = max(squares(each.learnt).sum() for each in (location, spread)) if complexity else 0
     unexplained = np.concatenate([fit.unexplained for fit in fits]).mean()
     none, has_contrasts = ResidualFeatures.none(n), is_numeric and _are_correlated(location, span)
     # Contrasts smaller than this would be mostly the differences between the columns' fits.
@@ -224,11 +218,12 @@ def _assemble(
         z=data.z,
         span=span,
         fitted=cbind(fit.fitted for fit in fits),
-        beyond_linear=beyond_linear,
+        predicted=predicted,
+        unweighted=unweighted,
         explained=float(max(1 - unexplained * (data.z.cases - 1) / (data.z.cases - span.df), 0)),
         neighbours=neighbours,
         learnt=float(learnt),
-        missed=_missed_share(complexity, learnt, middle.inputs.shape[1], data.z.m / n),
+        complexity=complexity,
         is_complex=is_complex,
     )
 
@@ -243,29 +238,11 @@ def _are_correlated(location: ResidualFeatures, span: Projection) -> bool:
     return bool(variances.var() / variances.mean() ** 2 > LEAST_CORRELATED + location.width / spare)
 
 
-def _missed_share(complexity: float, learnt: float, width: int, sampled: float) -> float:
-    """What a fit in so many columns misses, over what it ``learnt`` on this share of the rows.
-
-    With C the complexity and L the sum of squares learnt, it is (MISSED·C + UNDETECTED·t)/L, at
-    most 1. The first term takes the squared bias as proportional to the variance. The second is for
-    effects too weak to detect: t = min(C/(THIN·L), 1)^1.5 · min((width - 1)/3, 1) nears 1 where
-    the fit explains little more than chance would, in many columns.
-    """
-    if not learnt:
-        return 0.0
-    learnt *= sampled
-    thinness = min(complexity / learnt / THIN, 1) ** 1.5 * min((width - 1) / 3, 1)
-    missed = (MISSED * complexity + UNDETECTED * thinness) * (IF_SAMPLED if sampled < 1 else 1)
-    return min(missed / learnt, 1)
-
-
-def _row_weights(fitted: Floats, residuals: Floats, neighbours: NeighbourGraph) -> Floats:
+def _row_weights(rises: Floats, residuals: Floats) -> Floats:
     """Small where the fit is far steeper than usual: beside a jump, both sides' fits err alike.
 
     Where the residuals grow with the steepness, the weights fall in proportion to their variance.
     """
-    rises = fitted * (fitted - 2 * neighbours.averaged(fitted)) + neighbours.averaged(fitted**2)
-    rises = np.maximum(rises.mean(axis=1), 0)
     weights = (1 + (rises / (FLAT + STEEP * np.median(rises))) ** 2) ** -0.5
     ranks, sizes = rank_quantiles(rises.round(9)), np.square(residuals).mean(axis=1)
     slope = np.mean((ranks - 0.5) * sizes) / (ranks.var() + 1e-12)

@@ -15,8 +15,7 @@ import kstat
 from kstat import KstatError, kci_test
 from kstat.conditional.adjustment import Adjustment
 from kstat.conditional.arrangement import Arrangement
-from kstat.conditional.bias import RandomField
-from kstat.conditional.roughness import Roughness
+from kstat.conditional.bias import RandomField, _LeadingPair
 from kstat.conditional.scores import ScoreSums, components
 from kstat.formula import build_model_frame
 
@@ -384,21 +383,20 @@ def test_a_regressor_that_cannot_serve_is_refused(formula, regressor, words):
         kstat.kernel_test(formula, confounded(MEANS["wave"], 80), regressor=regressor)
 
 
-def test_roughness_tells_a_shared_jump_from_a_curve_and_from_dependence():
+def test_a_missed_jump_is_told_from_dependence_and_from_uneven_noise():
     rng = np.random.default_rng(0)
-    z, (a, b) = rng.normal(size=(300, 3)), rng.normal(size=(2, 300)) / 2
-    jump, curve = 2.0 * (np.abs(z[:, 0] + z[:, 1]) < 0.7), np.sin(z[:, 0]) + z[:, 1] * z[:, 2] / 2
+    z, (a, b) = rng.normal(size=(1200, 3)), rng.normal(size=(2, 1200)) / 2
+    curve = np.sin(1.5 * z[:, 0]) + z[:, 1] * z[:, 2]
+    jump, size = 2.0 * (curve > 0), 0.3 + np.abs(z[:, 1])
 
-    def roughness(y, x):
+    def evidence(y, x):
         model = build_model_frame(FORMULA, {"y": y, "x": x, "z": z})
-        return Roughness.of(*Adjustment.of(Arrangement.of(model), "auto").sides)
+        sides = Adjustment.of(Arrangement.of(model), "auto").sides
+        return _LeadingPair.of(sides).evidence_of_jumps()
 
-    for sign in (1, -1):
-        shared = roughness(jump + a, sign * (jump + a / 3 + b))
-        assert shared.of_sum > 15 > 3 > shared.of_difference
-    assert roughness(curve + a, curve + a + b).of_sum < 3
-    alone = roughness(jump + a, a + b)
-    assert alone.of_sum < alone.of_difference
+    assert evidence(jump + a, b - jump) > 3
+    assert evidence(curve + a, curve + a + b) < 2
+    assert evidence(curve + size * a, curve + size * (a + b)) < 2
 
 
 def test_on_few_rows_a_chance_likeness_of_nearest_rows_does_not_erase_an_effect():

@@ -1,5 +1,6 @@
 """Rows numbered by their values: codes, mid-ranks, and the rows that share a code."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,10 @@ def _column_codes(column: NDArray[Any]) -> Integers:
         return np.unique(column, return_inverse=True)[1]
     order = column.argsort()
     ascending, codes = column[order], np.zeros(len(column), np.intp)
-    # NaNs come last, and are one value.
-    is_new = (ascending[1:] != ascending[:-1]) & (ascending[:-1] == ascending[:-1])
-    codes[order[1:]] = is_new.cumsum()
+    is_new = ascending[1:] != ascending[:-1]
+    if math.isnan(ascending[-1]):  # NaNs come last, and are one value.
+        is_new &= ~np.isnan(ascending[:-1])
+    codes[order[1:]] = np.add.accumulate(is_new, dtype=np.intp)
     return codes
 
 
@@ -74,7 +76,8 @@ def midranks(*columns: NDArray[Any], mass: Floats | None = None) -> Floats:
     array([2.5, 1. , 2.5])
     """
     codes = dense_codes(*columns)
-    return midranks_of(np.bincount(codes, mass))[codes]
+    counts = np.bincount(codes, mass)
+    return codes + 1.0 if mass is None and len(counts) == len(codes) else midranks_of(counts)[codes]
 
 
 def midranks_of(counts: Integers | Floats) -> Floats:

@@ -97,9 +97,13 @@ def smirnov_statistic(sample: Sample, places: Integers) -> ClassicalTest:
     ties, sign = np.bincount(places, sample.mass), sample.direction.sign
     firsts = (sample.labels == 0).astype(np.int8)
     # Labels are centred within strata, so that a stratum's mix of the groups makes no gap.
-    steps = sample.centred(firsts)
-    size = total(steps * steps, sample.mass)
-    expected = sample.sums(places, firsts - steps).cumsum(dtype=np.longdouble).astype(float)
+    if sample.is_stratified:
+        steps = sample.centred(firsts)
+        size = total(steps * steps, sample.mass)
+        expected = sample.sums(places, firsts - steps).cumsum(dtype=np.longdouble).astype(float)
+    else:
+        first, second = sample.sizes.tolist()
+        size, expected = first * second / sample.cases, ties.cumsum() * (first / sample.cases)
 
     def largest(met: Floats) -> Floats:
         """From the first group's cases up to each place."""

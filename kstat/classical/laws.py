@@ -55,7 +55,7 @@ class Sidedness:
 
     @property
     def name(self) -> str:
-        return {0: "two.sided", 1: "greater", -1: "less"}[self.sign]
+        return ("two.sided", "greater", "less")[self.sign]
 
     @property
     def tail(self) -> Tail:
@@ -63,7 +63,7 @@ class Sidedness:
 
     def claim(self, subject: str, value: float = 0.0) -> str:
         """The alternative in R's words."""
-        relation = {0: "not equal to", 1: "greater than", -1: "less than"}[self.sign]
+        relation = ("not equal to", "greater than", "less than")[self.sign]
         return f"true {subject} is {relation} {value:.7g}"
 
     def tail_share(self, conf_level: float) -> float:
@@ -191,9 +191,10 @@ class Nonnormality:
             least = np.full(strata.max() + 1, np.inf)
             np.minimum.at(least, strata, values)
             values = values - least[strata]
-        ascending = np.sort(values)
+        ascending = values.copy()
+        ascending.sort()
         steps = ascending[1:] - ascending[:-1]
-        steps = steps[steps > LEAST_STEP * sd]
+        steps[steps <= LEAST_STEP * sd] = math.inf
         step = min(steps.item(steps.argmin()) / sd, n) if len(steps) else n
         return cls.from_moments(n, third, fourth, step)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -133,12 +133,17 @@ class ClassicalTest:
         return replace(self, **self.later(), later=None) if self.later else self
 
 
+_exchangeable = lru_cache(maxsize=64)(ResamplingScheme)
+
+
 def run(sample: Sample, test: ClassicalTest) -> HTest:
     """Judge the statistic against the null that the call asks for."""
     call = sample.call
     if "conf_level" in call.changed and (test := test.completed()).interval is None:
         raise KstatError(f"{test.title} has no confidence interval; leave conf_level out")
-    scheme = ResamplingScheme(sample.n, Strata(sample.strata) if sample.is_stratified else None)
+    scheme = _exchangeable(sample.n)
+    if sample.is_stratified:
+        scheme = replace(scheme, strata=Strata(sample.strata))
     null = calibrate(ClassicalStatistic(test, sample), scheme, call.options, call.generator())
     whole = partial(_result, sample, test, null)
     return HTest.deferred(null.observed, reported_pvalue(null), whole)

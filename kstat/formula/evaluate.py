@@ -113,12 +113,12 @@ def _floats(recipe: Recipe, value: NDArray[Any]) -> Floats:
     recipe.learnt["is_duration"] = value.dtype.kind == "m"
     origin = recipe.learnt.get("origin")
     if origin is None:
-        floats = numbers(value)
+        floats = value.astype(float, "C") if value.dtype.kind in "biuf" else numbers(value)
     elif (value.dtype.kind == "M") != (origin.dtype.kind == "M"):
         raise KstatError(f"{recipe.term.name} must have the type that it had in the first data.")
     else:
         floats = difference(value, origin)
-    return (floats.copy() if floats is value else floats).reshape(len(value), -1)
+    return floats.reshape(len(value), -1)
 
 
 def _needs_origin(value: NDArray[Any]) -> bool:

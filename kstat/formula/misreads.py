@@ -30,7 +30,7 @@ from kstat.formula.columns import RawColumn
 from kstat.formula.frame import Frame
 from kstat.formula.terms import Term, Terms, quote
 
-FOOT_ROWS = 4
+FOOT_ROWS, _HEAD_ROWS = 4, 1000
 MISSING_CODES = frozenset(sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 8))
 # With fewer rows, or a value nearer to the others, a sum or a code could be chance.
 LEAST_ROWS = 6
@@ -66,14 +66,18 @@ class MissingCodeError(KstatError):
 
 def require_no_total(frame: Frame, columns: Collection[str], rows: Integers) -> None:
     """Refuse a row at the foot that adds up the others."""
-    foot, sums = rows[-FOOT_ROWS:], dict[int, list[str]]()
+    foot = rows[-FOOT_ROWS:].tolist()
+    sums: dict[int, list[str]] = {}
     for name in columns:
-        if (column := frame[name]).is_measured:
-            # The first few values clear nearly every column.
-            least = LEAST_RATIO * max(map(abs, column.values[:LEAST_ROWS].tolist()))
-            for at, value in enumerate(column.values[foot].tolist()):
-                if not abs(value) <= least and _is_total(column, foot[at]):
-                    sums.setdefault(at, []).append(column.name)
+        if not (column := frame[name]).is_measured:
+            continue
+        # A total dwarfs every value above it, so the first values clear nearly every column.
+        head = column.present(min(foot[0], _HEAD_ROWS))
+        low, high = extremes(head) if len(head) else (0, 0)
+        least = LEAST_RATIO * max(high, -low)
+        for row in foot:
+            if abs(column.values.item(row)) > least and _is_total(column, row):
+                sums.setdefault(row, []).append(column.name)
     if sums:
         raise TotalRowError(
             f"In {first_few(sums[min(sums)])}, a row at the foot holds the sum of the rows above. "
@@ -169,7 +173,8 @@ def label_fault(
     counts = np.bincount(codes, sizes).astype(np.int64)
     # Rows, not levels, are sampled: a few stray words must not outvote a column of numbers.
     sampled = codes[:: max(1, len(codes) // 100)].tolist()
-    few, units = are_few(levels, int(counts.sum())), defaultdict[str | None, int](int)
+    few = are_few(levels, int(counts.sum()))
+    units: dict[str | None, int] = defaultdict(int)
     for code, times in Counter(sampled).items():
         if match := _NUMBER.fullmatch(levels[code][:50]):
             units[match["unit"]] += times

@@ -18,7 +18,7 @@ from kstat.runtime.partitions import Partitions
 Kind = Literal["numeric", "ordinal", "nominal", "text", "gram", "dist"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Recipe:
     """A term, and what it learnt from its sample, such as the mean that scale() took off."""
 
@@ -27,7 +27,7 @@ class Recipe:
     headings: dict[frozenset[str], tuple[str, ...]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variable:
     """One evaluated term, on complete rows.
 
@@ -151,7 +151,7 @@ class PartitionedRows(Protocol):
         """These blocks on the complete rows of each partition."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ModelFrame:
     """A formula evaluated on the complete rows of a frame.
 

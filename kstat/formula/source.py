@@ -125,7 +125,7 @@ class Source:
             bare = {t.name: (t,) for item in right for t in item if t.is_column}
             dot = [bare[name] for name in self.frame.names if name in bare]
             self.products = expanded(parsed.crossing, dot)
-        for block in (*self.blocks, self.given):
+        for block in filter(None, (*self.blocks, self.given)):
             require_no_bare_matrix(self.frame, block)
         if self.design.time:
             self._place_in_time()
@@ -256,7 +256,9 @@ class Source:
             formula=formula,
             blocks=tuple(tested),
             one_sided=one_sided,
-            given=self._informative(given, rows, notes, role, needed=False, is_given=True),
+            given=self._informative(given, rows, notes, role, needed=False, is_given=True)
+            if given
+            else None,
             rows=rows,
             n_dropped=total - cases,
             notes=tuple(notes),

@@ -106,7 +106,7 @@ def _columns(label: str, sample: Any) -> dict[str, RawColumn]:
         columns = {name: frame[name] for name in frame.names}
     else:
         columns = {own_name(sample): read_column(label, sample)}
-    if not any(len(column.values) for column in columns.values()):
+    if not [column for column in columns.values() if len(column.values)]:
         raise KstatError(f"Sample {label} is empty.")
     return columns
 
@@ -114,13 +114,14 @@ def _columns(label: str, sample: Any) -> dict[str, RawColumn]:
 def joined(name: str, by_label: Mapping[str, RawColumn]) -> RawColumn:
     """One column from its part in each sample."""
     parts = list(by_label.values())
-    if any(part.levels is not None and not part.is_empty for part in parts):
-        parts = [part.text or part for part in parts]
-    if any(part.declared for part in parts):
-        parts = [_as_labels(part) for part in parts]
+    if [part for part in parts if part.levels is not None]:
+        if any(part.levels is not None and not part.is_empty for part in parts):
+            parts = [part.text or part for part in parts]
+        if any(part.declared for part in parts):
+            parts = [_as_labels(part) for part in parts]
     # A part with no values has no type of its own.
-    kinds = {_kind(p): label for label, p in zip(by_label, parts, strict=True) if not p.is_empty}
-    if len(kinds) > 1:
+    filled = {label: p for label, p in zip(by_label, parts, strict=True) if not p.is_empty}
+    if len(kinds := {_kind(part): label for label, part in filled.items()}) > 1:
         found = ", but ".join(f"{kind} in sample {label}" for kind, label in kinds.items())
         raise KstatError(f"{name!r} holds {found}. Give it one type in all.")
     flags = [label for label, part in by_label.items() if part.values.dtype.kind == "b"]
@@ -129,17 +130,19 @@ def joined(name: str, by_label: Mapping[str, RawColumn]) -> RawColumn:
             f"{name!r} holds True and False in sample {flags[0]}, but other numbers elsewhere. "
             'Each argument is a sample; if one says the groups, write a formula, as in "y ~ group".'
         )
-    model = next((part for part in parts if not part.is_empty), parts[0])
-    parts = [_blank(model, len(part.values)) if part.is_empty else part for part in parts]
-    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+    model = next(iter(filled.values()), parts[0])
+    if len(filled) < len(parts):
+        parts = [_blank(model, len(part.values)) if part.is_empty else part for part in parts]
+    notes = tuple({note: None for part in parts for note in part.notes})
     if model.levels is not None:
         return replace(_joined_labels(name, parts), notes=notes)
-    missing = None
-    if any(part.missing is not None for part in parts):
+    missing, zone = None, model.zone
+    if [part for part in parts if part.missing is not None]:
         masks = [np.zeros(len(p.values), bool) if p.missing is None else p.missing for p in parts]
         missing = np.concatenate(masks)
+    if zone is not None and len({str(part.zone) for part in parts}) > 1:
+        zone = ""
     values = np.concatenate([part.values for part in parts])
-    zone = model.zone if len({str(part.zone) for part in parts}) == 1 else ""
     return RawColumn(name, values, missing, notes=notes, zone=zone)
 
 

@@ -3,7 +3,7 @@
 import inspect
 import json
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
@@ -37,11 +37,9 @@ _SYNONYMS = {
     "workers": "n_jobs",
     "sigma": "bandwidth",
 }
-# The keywords passed to the public function that is running. Its locals cannot tell a default from
-# the same value written out.
-_PASSED: ContextVar[frozenset[str]] = ContextVar("passed", default=frozenset())
-# Advice on the formula, which goes with any refusal that the running function comes to.
-_HINTS: ContextVar[list[str]] = ContextVar("hints")
+# Of the public function that is running: the keywords passed, since its locals cannot tell a
+# default from the same value written out; and advice on the formula, which goes with any refusal.
+_RUNNING: ContextVar[tuple[Collection[str], list[str]]] = ContextVar("running")
 
 
 def entry_point(function: Callable[P, R]) -> Callable[P, R]:
@@ -50,6 +48,8 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
     options = list(function.__kwdefaults__ or ())
     most = np.inf if "samples" in signature.parameters else function.__code__.co_argcount
     keywords = frozenset(signature.parameters) - {"samples"}
+    # Overflow is caught where it matters, by checks that can name the variable.
+    quietly = np.errstate(over="ignore", invalid="ignore")(function)
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -65,16 +65,13 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
         given: dict[str, Any] = kwargs
         n_jobs, progress = given.get("n_jobs"), given.get("progress", True)
         require_running_options(n_jobs, progress)
-        # Overflow is caught where it matters, by checks that can name the variable.
-        with (
-            working(n_jobs, progress, function.__name__),
-            np.errstate(over="ignore", invalid="ignore"),
-        ):
-            token, hinted = _PASSED.set(frozenset(kwargs)), _HINTS.set([])
+        with working(n_jobs, progress, function.__name__):
+            hints: list[str] = []
+            token = _RUNNING.set((kwargs, hints))
             try:
-                return function(*args, **kwargs)
+                return quietly(*args, **kwargs)
             except KstatError as error:
-                if hints := _HINTS.get():
+                if hints:
                     error.args = (f"{str(error).rstrip('.')}. {hints[0]}",)
                 raise
             except MemoryError as error:
@@ -82,8 +79,7 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
                     f"{function.__name__} ran out of memory; use fewer rows or columns"
                 ) from error
             finally:
-                _PASSED.reset(token)
-                _HINTS.reset(hinted)
+                _RUNNING.reset(token)
 
     # help() would spell the types' aliases out, over many lines. The docstring has them in words.
     bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
@@ -112,11 +108,9 @@ class Call:
     def of(cls, function: Callable[..., Any], arguments: Mapping[str, Any]) -> "Call":
         """From a public function and its ``locals()`` on entry."""
         defaults, usual = _defaults_of(function)
-        values = {
-            name: arguments[name] for name in defaults if arguments[name] is not defaults[name]
-        }
+        values = {n: arguments[n] for n, default in defaults.items() if arguments[n] is not default}
         is_count_passed = (
-            "n_resamples" in _PASSED.get() and arguments.get("n_resamples") is not None
+            "n_resamples" in _RUNNING.get(((), []))[0] and arguments.get("n_resamples") is not None
         )
         if is_count_passed:
             values = {n: arguments[n] for n in defaults if n in values or n == "n_resamples"}
@@ -194,7 +188,7 @@ class Call:
                 error.args = (f"{error} (The samples were read as {formula} on {samples.table}.)",)
             raise
         if groups:
-            _HINTS.get([]).extend(source.hints)
+            _RUNNING.get(((), []))[1].extend(source.hints)
         return model
 
     def _partitioned(self, groups: bool) -> ModelFrame:

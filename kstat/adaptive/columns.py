@@ -1,6 +1,6 @@
 """A block's columns on the common scales from which kernels and scanned functions are built."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,16 +8,19 @@ import numpy as np
 from scipy.special import ndtr
 
 from kstat.adaptive.features import ReferenceSample
-from kstat.arrays import Floats
+from kstat.arrays import Floats, Integers
+from kstat.codes import centred
 from kstat.formula import Block
 from kstat.inference.encode import block_points
-from kstat.kernels.points import Points
+from kstat.kernels.points import Points, Rows
 from kstat.kernels.scaling import NARROW_GAP, normal_scores, soft_winsorised, standardised
 from kstat.masses import Masses, weighed
+from kstat.runtime import parallel_map, spans
 
 # Derived: two unequal levels are as far apart, in the square, as two standardised numbers are on
 # average.
 MISMATCH = 2.0
+BATCH_VALUES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +83,14 @@ class Columns:
         points = replace(self.points, numeric=numeric, centre=centre, spread=1 / self.lengths)
         return ReferenceSample(points)
 
-    def waves(self, half_periods: range) -> Iterator[Floats]:
-        """cos(kπu) for each k, with u the numeric columns' ranks on the scale from 0 to 1."""
-        return (np.cos(count * self._angles) for count in half_periods)
+    def waves(self, half_periods: range, some: Rows = slice(None)) -> Iterator[Floats]:
+        """cos(kπu) for each k, with u the ranks of some numeric columns, from 0 to 1."""
+        angles = self._angles[:, some]
+        return (np.cos(count * angles) for count in half_periods)
 
     @cached_property
     def _angles(self) -> Floats:
-        return np.asarray(np.pi * ndtr(self.scores), dtype=np.float32)
+        return np.asarray(np.pi * ndtr(self.scores.astype(np.float32)))
 
 
 def spread_of(scores: Floats, mass: Floats | None = None) -> Floats:
@@ -94,8 +98,40 @@ def spread_of(scores: Floats, mass: Floats | None = None) -> Floats:
     return standardised(np.sqrt(np.square(scores) + 0.25), flat=1e-4, mass=mass)
 
 
+def standard_functions(
+    make: Callable[[slice], Iterable[Floats]],
+    shape: tuple[int, int, int],
+    mass: Floats | None,
+    strata: Integers | None = None,
+    breadth: int = 1,
+) -> Floats:
+    """Functions of columns, standardised within any strata, in single precision.
+
+    The ``shape`` counts the functions, the columns and the rows. ``make`` yields each function of
+    a few columns, which are then still in the cache; it reads ``breadth`` values for each. In the
+    result all columns of the first function come first.
+    """
+    out = np.empty(shape, np.float32)
+
+    def fill(some: slice) -> None:
+        for place, values in zip(out, make(some), strict=True):
+            values = values.astype(np.float32, order="F", copy=False)
+            values = values if strata is None else centred(values, strata, mass)
+            place[some] = standardised(values.T, flat=1e-4, axis=1, mass=mass)
+
+    _by_batch(fill, shape[1], shape[2] * breadth)
+    return out.reshape(-1, shape[2]).T
+
+
 def _by_column(transform: Callable[[Floats, Floats | None], Floats], points: Points) -> Floats:
-    out = np.empty((points.width, points.n))
-    for j, column in enumerate(points.take(slice(None)).coordinates):
-        out[j] = transform(column, points.mass)
+    out = points.take(slice(None)).coordinates
+
+    def fill(some: slice) -> None:
+        out[some] = transform(out[some], points.mass)
+
+    _by_batch(fill, points.width, points.n)
     return out.T
+
+
+def _by_batch(work: Callable[[slice], None], width: int, n: int) -> None:
+    list(parallel_map(work, spans(width, max(1, BATCH_VALUES // n)), "Columns"))

@@ -61,7 +61,7 @@ MOST_PRODUCTS, FEWEST_PRODUCTS, MOST_PAIRS = 12_000, 6_000, 1600
 MOST_FEATURES, MOST_LINEAR, MOST_DENSE_LEVELS = 600, 256, 64
 # A single column takes its finest bandwidth only against few features.
 LINE_FEATURES, LINE_MEMBERS = 55, 10
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 2048
 # Larger features are computed again whenever they are needed.
 STORED_BYTES = 2**28
 
@@ -100,12 +100,14 @@ class KernelDictionary:
         require_memory(4 * self.n * self.rank, what, "pass a lower rank")
         features = np.empty((self.n, self.rank), dtype=np.float32)
 
-        def fill(rows: slice) -> None:
-            features[rows] = self._uncentred(rows)
+        def fill(rows: slice) -> Floats:
+            for group, span in zip(self.groups, self.spans, strict=True):
+                features[rows, span] = group.dense(rows)
+            mass = None if self.mass is None else self.mass[rows]
+            return np.asarray(weighed(features[rows], mass).sum(axis=0, dtype=float))
 
-        list(parallel_map(fill, self.chunks, "Features"))
+        total = np.sum(list(parallel_map(fill, self.chunks, "Features")), axis=0)
         if self._strata is None:
-            total = weighed(features, self.mass).sum(axis=0, dtype=float)
             features -= (total / self.cases).astype(np.float32)
         else:
             means = stratum_means(features, self._strata.codes, self.mass)

@@ -8,6 +8,7 @@ eigenfunctions, then w = λ gives that kernel and w = λ/(λ + ridge) its spectr
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,12 +17,12 @@ from kstat.codes import one_hot
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.distances import median_distance, separations
 from kstat.kernels.features import Features, densify, eigenfunctions, nystrom, pool_ranks
-from kstat.kernels.pca import double_centre, leading_axes
+from kstat.kernels.pca import double_centre, leading_axes, principal_axes
 from kstat.kernels.points import Points, Rows, even_ranks
 from kstat.kernels.radial import Smooth
 
 LINEAR, SPREAD = "linear", "spread"
-SAMPLE_ROWS, DISTANCE_ROWS = 2000, 300
+SAMPLE_ROWS, DISTANCE_ROWS, TURNED_ROWS = 2000, 300, 1000
 # The ridge, as a share of the largest eigenvalue. Tuned with the bandwidths, in `dictionary`.
 RIDGE = 0.03
 # Set by judgement: below this share of the largest, an eigenvalue is under 1/16 even regularised.
@@ -113,6 +114,8 @@ def stored(values: Floats) -> FeatureGroup:
 
 def joined(groups: Sequence[FeatureGroup]) -> FeatureGroup:
     """Dense features side by side."""
+    if len(groups) == 1:
+        return groups[0]
 
     def evaluate(rows: Rows) -> Floats:
         return np.concatenate([group.dense(rows) for group in groups], axis=1)
@@ -158,8 +161,27 @@ class ReferenceSample:
     def __init__(self, points: Points) -> None:
         self.points = points
         self.rows = points.at_ranks(pool_ranks(points.cases, SAMPLE_ROWS))
-        self._sample = replace(points.sample(self.rows).compact(), centre=points.centre)
-        self._few = self._sample.take(even_ranks(self._sample.n, DISTANCE_ROWS))
+
+    @cached_property
+    def _sample(self) -> Points:
+        return replace(self.points.sample(self.rows).compact(), centre=self.points.centre)
+
+    @cached_property
+    def _few(self) -> Points:
+        return self._sample.take(even_ranks(self._sample.n, DISTANCE_ROWS))
+
+    def turned(self) -> "ReferenceSample":
+        """The same Euclidean distances in fewer columns, if there are far more than rows."""
+        points = self.points
+        if points.width < 4 * points.n or points.n > TURNED_ROWS:
+            return self
+        values = points.take(slice(None)).coordinates
+        squares, axes = principal_axes(values.T @ values, 1e-12)
+        # Rounding makes equal rows exactly equal again.
+        numeric = np.round(axes * np.sqrt(squares), 7)
+        return ReferenceSample(
+            replace(points, numeric=(numeric,), centre=np.zeros(len(squares)), spread=None)
+        )
 
     def median(self, kernel: Smooth) -> float:
         """The median distance in the kernel's metric."""

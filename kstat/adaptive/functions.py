@@ -6,15 +6,15 @@ alone. Their prior weights and sizes are tuned on the panel `relations`; `fresh-
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
 import numpy as np
 
-from kstat.adaptive.columns import MISMATCH, Columns, spread_of
+from kstat.adaptive.columns import MISMATCH, Columns, spread_of, standard_functions
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.codes import centred, dense_codes
+from kstat.codes import dense_codes
 from kstat.kernels.distances import separations
 from kstat.kernels.pca import principal_axes
 from kstat.kernels.points import Rows, even_ranks
@@ -82,15 +82,16 @@ class Functions:
 
     def sums(self, rows: Rows, targets: Floats) -> Floats:
         """Σ target·function over these rows: a row for each target, a column for each function."""
-        left = self.left[rows]
+        left = _taken(self.left, rows)
         if self.right is None:
             return targets.T @ left
-        right, (i, j), width = self.right[rows], self.pairs, left.shape[1]
+        right = left if self.right is self.left else _taken(self.right, rows)
+        (i, j), width = self.pairs, left.shape[1]
         total = np.zeros((targets.shape[1] * right.shape[1], width), np.float32)
         for span in spans(len(left), max(256, CHUNK_VALUES // len(total))):
             checkpoint()
-            weighted = np.einsum("it,ij->itj", targets[span], right[span])
-            total += weighted.reshape(len(weighted), -1).T @ left[span]
+            weighted = np.multiply(targets[span].T.copy()[:, None], right[span].T, order="C")
+            total += weighted.reshape(len(total), -1) @ left[span]
         flat = total.reshape(targets.shape[1], -1)
         sums = flat.take(j * width + i, axis=1)
         if self.correlations is not None:
@@ -138,6 +139,11 @@ class Functions:
             square = second - rho * (odd[i, j] + odd[j, i]) + rho**2 * (own + 2 * second) / 4
             variance = np.maximum(square, LEAST_VARIANCE)
         return np.array([np.sqrt(variance), *shape], dtype=np.float32)
+
+
+def _taken(values: Floats, rows: Rows) -> Floats:
+    """Some rows of values whose columns run along memory."""
+    return values[rows] if isinstance(rows, slice) else values.T.take(rows, axis=1).T
 
 
 def _powers(values: Floats) -> list[Floats]:
@@ -215,16 +221,19 @@ class Repertoire:
     @cached_property
     def spreads(self) -> Functions:
         """Each numeric column's distance from its middle, or from its stratum's."""
-        width = self.columns.points.width
-        sizes = spread_of(self.terms.left[:, :width])
-        return self._standard("the spread of {}", sizes, self.terms.owners[:width])
+        values, owners = self.terms.left, self.terms.owners[: self.columns.points.width]
+        return self._several("the spread of {}", lambda at: [spread_of(values[:, at])], 1, owners)
 
     def _shapes(self) -> Functions:
         """Each numeric column's cosines and tails."""
-        tails = [sign * self.columns.scores > edge for edge in TAILS for sign in (1, -1)]
-        parts = [*self.columns.waves(WAVES), *tails]
-        owners = np.tile(self.spreads.owners, (len(parts), 1))
-        return self._standard("the shape of {}", np.hstack(parts, dtype=np.float32), owners)
+
+        def make(some: slice) -> Iterator[Floats]:
+            yield from self.columns.waves(WAVES, some)
+            scores = self.columns.scores[:, some]
+            yield from (sign * scores > edge for edge in TAILS for sign in (1, -1))
+
+        count = len(WAVES) + 2 * len(TAILS)
+        return self._several("the shape of {}", make, count, self.spreads.owners)
 
     @cached_property
     def _tied(self) -> dict[int, Integers]:
@@ -257,16 +266,19 @@ class Repertoire:
         is_own = owners[:, None] == owners
         slopes = precision @ np.linalg.inv(precision * is_own)
         closest = owners[np.argmax(np.abs(slopes * self._covariance) - is_own * 1e9, axis=0)]
-        left = terms @ slopes.astype(np.float32)
+        left = (slopes.T.astype(np.float32) @ terms.T).T
         return self._standard("the relation between {}", left, np.column_stack([owners, closest]))
 
     def _misfits(self) -> Functions:
         """Whether each residual is large, as it is in a row whose value belongs to another."""
-        powers = np.square(np.square(self.residuals.left))
-        edges = np.sort(powers.T).T[-self._large]
-        parts = [powers / (powers + edge + LEAST_VARIANCE**2) for edge in edges]
-        owners = np.tile(self.residuals.owners, (len(edges), 1))
-        return self._standard(self.residuals.label, np.hstack(parts), owners)
+        residuals, large = self.residuals, self._large
+
+        def make(some: slice) -> Iterator[Floats]:
+            powers = np.square(np.square(residuals.left[:, some]))
+            edges = np.sort(powers.T).T[-large] + LEAST_VARIANCE**2
+            return (powers / (powers + edge) for edge in edges)
+
+        return self._several(residuals.label, make, len(large), residuals.owners)
 
     @property
     def _large(self) -> Integers:
@@ -335,8 +347,8 @@ class Repertoire:
 
     def _grid(self, half_periods: range) -> Functions:
         """The products of two columns' cosines, for a change anywhere in their plane."""
-        owners = np.tile(self.spreads.owners, (len(half_periods), 1))
-        waves = self._standard("", np.hstack([*self.columns.waves(half_periods)]), owners)
+        make = partial(self.columns.waves, half_periods)
+        waves = self._several("", make, len(half_periods), self.spreads.owners)
         return _products(waves, waves, np.less)
 
     def _triples(self) -> Functions:
@@ -375,12 +387,15 @@ class Repertoire:
         return np.asarray(codes[:, None] == (levels[:1] if len(counts) == 2 else levels))
 
     def _standard(self, label: str, values: Floats, owners: Integers) -> Functions:
-        mass = self.columns.mass
-        if values.size:
-            values = values.astype(np.float32, copy=False)
-            values = standardised(centred(values, self.strata, mass), flat=1e-4, mass=mass)
-        values = values.astype(np.float32, copy=False)
-        return Functions(label, values, owners, masses=self.columns.points.masses)
+        return self._several(label, lambda some: [values[:, some]], 1, owners)
+
+    def _several(
+        self, label: str, make: Callable[[slice], Iterable[Floats]], count: int, owners: Integers
+    ) -> Functions:
+        """So many functions of each of some columns, as `standard_functions` takes them."""
+        points = self.columns.points
+        values = standard_functions(make, (count, len(owners), points.n), points.mass, self.strata)
+        return Functions(label, values, np.tile(owners, (count, 1)), masses=points.masses)
 
 
 def _products(

@@ -116,9 +116,15 @@ def summarise(kernels: KernelDictionary) -> list[GramSummary]:
         shares = np.bincount(indicators.indices, kernels.mass) / kernels.cases
         return [_level_summary(kernels.cases, shares, row.astype(float)) for row in kernels.weights]
 
+    edges = np.cumsum([len(group.members) for group in kernels.groups])[:-1]
+    by_group = [
+        (weights[:, span].astype(float), span)
+        for weights, span in zip(np.split(kernels.weights, edges), kernels.spans, strict=True)
+    ]
+
     def sums(rows: slice) -> Floats:
         features = densify(kernels.take(rows).features).astype(float)
-        diagonals = kernels.weights.astype(float) @ np.square(features).T
+        diagonals = np.vstack([w @ np.square(features[:, span]).T for w, span in by_group])
         mass = None if kernels.mass is None else kernels.mass[rows]
         heavy, weighted = weighed(diagonals.T, mass).T, weighed(features, mass)
         powers = (heavy.sum(axis=1), np.vecdot(heavy, diagonals), np.vecdot(heavy, diagonals**2))

@@ -1,5 +1,6 @@
 """The statistics that search over kernels: the adaptive aggregate, and the supremum of HSIC."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -34,11 +35,12 @@ from kstat.inference.calibrate import least_count
 from kstat.inference.options import RESAMPLES
 from kstat.inference.problem import INTERVAL_RANK, Effect, KernelStatistic, Problem
 from kstat.inference.scheme import ResamplingScheme
-from kstat.inference.statistic import PATIENT, Draws, prefers_blocks
+from kstat.inference.statistic import PATIENT, QUICK, Draws, prefers_blocks
 from kstat.kernels.features import Features, densify
 from kstat.nulls.bootstrap import Multipliers
 from kstat.nulls.permutations import Permutations
 from kstat.nulls.resampled import SINGLE
+from kstat.nulls.series import block_count
 from kstat.results import About, Details, NullDistribution
 from kstat.results.null import NullKind
 from kstat.runtime import cost
@@ -48,6 +50,10 @@ PRECISION = 1e-4
 # The limit law replaces the draws' least p-value only if it is this many times smaller, and as far
 # below that of the default draws. Set by judgement; the panel level-5000 checks the level.
 LAW_MARGIN = 10
+# Each shift of a series costs a pass over the rows, and all draws of the wild bootstrap together
+# cost one. So that takes over where shifts are slow and the series has so many nearly independent
+# blocks. Set by judgement; the panel level-long-series checks the level.
+LONG_SERIES = 100
 # Multiples of the median distance, the same for both blocks. Set by judgement; the level is
 # exact for any grid.
 GRID = (4.0, 2.0, 1.0, 0.5, 0.25, 0.125)
@@ -121,6 +127,17 @@ class Aggregate(KernelStatistic):
     rng: np.random.Generator
     # The rules by which it has been judged, which for dependent rows follow from the draws.
     _rules: list[HarmonicMean] = field(default_factory=list, init=False)
+
+    @property
+    def lacks(self) -> Mapping[str, str]:
+        scheme, options = self.problem.scheme, self.problem.options
+        if scheme.sequence is None or options.null != "auto":
+            return {}
+        is_long = block_count(scheme.n, scheme.memory.lag) >= LONG_SERIES
+        is_slow = self._whole_seconds(min(options.n_resamples, RESAMPLES)) > QUICK
+        return (
+            {"permutation": "a long series takes the wild bootstrap"} if is_long and is_slow else {}
+        )
 
     @property
     def _widths(self) -> tuple[int, int]:

@@ -7,13 +7,13 @@ No kind is given up as the columns grow many. Where each cannot have features of
 columns share one, which is their sum, so that power fades gradually with their number.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from kstat.adaptive.columns import MISMATCH, Columns
+from kstat.adaptive.columns import MISMATCH, Columns, standard_functions
 from kstat.adaptive.features import (
     LINEAR,
     SPREAD,
@@ -29,6 +29,7 @@ from kstat.adaptive.features import (
     unit_axes,
 )
 from kstat.arrays import Floats, Integers
+from kstat.codes import summing_matrix
 from kstat.kernels.points import Points
 from kstat.kernels.scaling import standardised
 from kstat.masses import mean, weighed
@@ -65,6 +66,8 @@ MINOR_AXIS = 0.02
 NEGLIGIBLE_AXIS, ROUNDED_AXIS = 1e-7, 1e-12
 # However many factors there are, each may tell so many levels apart.
 FEWEST_LEVELS = 8
+# The most kernels on features that several columns share. The scan tries each column alone.
+MOST_SHARED = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,26 +102,25 @@ class WideBlock:
             each = self._each(f"{LINEAR}, {ALONE}", 0.12, np.ones(linear.rank), owners)
             yield linear.with_members(Member(LINEAR, 0.1, weights, LINEAR), *each)
             return
-        scaled = FeatureGroup(lambda rows: linear.dense(rows) * np.sqrt(weights), linear.rank)
-        axes, spectrum = unit_axes(
-            scaled.dense(self.columns.sample.rows), budget.linear, NEGLIGIBLE_AXIS
-        )
-        yield scaled.times(axes).with_members(Member(LINEAR, 0.2, spectrum, LINEAR))
+        roots = np.sqrt(weights)
+        scaled = linear.dense(self.columns.sample.rows) * roots
+        axes, spectrum = unit_axes(scaled, budget.linear, NEGLIGIBLE_AXIS)
+        axes *= roots[:, None]
+        yield linear.times(axes).with_members(Member(LINEAR, 0.2, spectrum, LINEAR))
         if width:
-            yield self._shared(
-                LINEAR, 0.1, [self.columns.scores], min(budget.linear, 2 * budget.features)
-            )
+            scores, most = self.columns.scores, min(budget.linear, 2 * budget.features)
+            yield self._shared(LINEAR, 0.1, lambda some: [scores[:, some]], most)
 
     def _quadratic(self) -> Iterator[FeatureGroup]:
         """The squared distance from the centre, and each column's square."""
+        squares = self._standard(np.square(self.columns.tamed))
         if self.columns.points.width > 1:
-            tamed = self._standard(np.square(self.columns.tamed)) @ self.columns.lengths**2
+            tamed = squares @ self.columns.lengths**2
             radii = stored(self._standard(np.column_stack([self._radius, tamed])))
             yield radii.with_members(*(Member(SPREAD, 0.04, own, SPREAD) for own in np.eye(2)))
         if self.columns.points.width:
-            squares = self._standard(np.square(self.columns.tamed))
             room = max(self.budget.features - self._terms.rank, self._spare)
-            group = self._shared("square", 0.08, [squares], room)
+            group = self._shared("square", 0.08, lambda some: [squares[:, some]], room)
             whole = Member("squares", 0.04, np.ones(group.rank), "squares")
             yield group.with_members(whole, *group.members)
 
@@ -149,7 +151,7 @@ class WideBlock:
 
     def _joint(self, at: int, left: int) -> Iterator[FeatureGroup]:
         """A smooth kernel on all columns, within ``left`` features unless it is the widest."""
-        bandwidth, sample, kernel = JOINT_BANDWIDTHS[at], self.columns.sample, self.search.kernel
+        bandwidth, sample, kernel = JOINT_BANDWIDTHS[at], self._joint_sample, self.search.kernel
         search = replace(self.search, kernel=replace(kernel, mismatch=kernel.mismatch or MISMATCH))
         if not at:
             left = max(left, self._spare // 4, min(FEWEST_JOINT_FEATURES, self.budget.features))
@@ -182,8 +184,8 @@ class WideBlock:
             each = self._each(f"{bandwidth.scale:.2g} × median, {ALONE}", prior, weights, owners)
             group = joined(parts).with_members(*each)
         elif at == 1:
-            waves = self.columns.waves(WAVES)
-            group = self._shared("waves", prior, waves, max(left, self._spare) // len(WAVES))
+            waves = partial(self.columns.waves, WAVES)
+            group = self._shared("waves", prior, waves, max(left, self._spare), len(WAVES))
         else:
             return
         yield group.with_members(*(replace(m, scale=bandwidth.scale) for m in group.members))
@@ -195,6 +197,11 @@ class WideBlock:
 
     def _standard(self, values: Floats) -> Floats:
         return standardised(values, mass=self.columns.mass) if values.size else values
+
+    @cached_property
+    def _joint_sample(self) -> ReferenceSample:
+        sample = self.columns.sample
+        return sample.turned() if self.search.kernel.power == 2 else sample
 
     @cached_property
     def _lines(self) -> list[tuple[ReferenceSample, float]]:
@@ -235,23 +242,33 @@ class WideBlock:
         """The linear terms: normal scores, or tamed values that are near them; then indicators."""
         scores, tamed = self.columns.scores, self.columns.tamed
         is_normal = np.abs(mean(scores * tamed, self.columns.mass)) > NEAR_NORMAL
-        values = scores.copy("F")
-        values[:, is_normal] = tamed[:, is_normal]
-        return joined([stored(values), *self._factors])
+        return joined([stored(np.where(is_normal, tamed, scores)), *self._factors])
 
     def _shared(
-        self, label: str, prior: float, functions: Iterable[Floats], most: int
+        self,
+        label: str,
+        prior: float,
+        functions: Callable[[Integers], Iterable[Floats]],
+        most: int,
+        each: int = 1,
     ) -> FeatureGroup:
-        """Functions of each numeric column, summed over a few columns if there are too many."""
-        order = self._order[: self.columns.points.width]
-        count = min(len(order), max(most, 1))
-        starts = np.arange(count) * len(order) // count
-        sums = [f.T[order] for f in functions]
-        if count < len(order):
-            sums = [np.add.reduceat(each, starts) for each in sums]
-        owners, ones = np.tile(order[starts], len(sums)), np.ones(count * len(sums))
-        members = self._each(f"{label}, {ALONE}", prior, ones, owners, np.split(order, starts[1:]))
-        return stored(self._standard(np.vstack(sums).T)).with_members(*members)
+        """``each`` functions of each numeric column, summed over a few if they are too many."""
+        points = self.columns.points
+        order, count = self._order[: points.width], min(points.width, max(most // each, 1))
+        edges = np.arange(count + 1) * len(order) // count
+
+        def sums(some: slice) -> Iterator[Floats]:
+            ends = edges[some.start : some.stop + 1]
+            sets = np.repeat(np.arange(len(ends) - 1), np.diff(ends))
+            summing = summing_matrix(sets) if count < len(order) else None
+            for values in functions(order[ends[0] : ends[-1]]):
+                yield values if summing is None else (summing @ values.T).T
+
+        shape, breadth = (each, count, points.n), len(order) // count
+        values = standard_functions(sums, shape, points.mass, breadth=breadth)
+        owners, ones = np.tile(order[edges[:-1]], each), np.ones(count * each)
+        members = self._each(f"{label}, {ALONE}", prior, ones, owners, np.split(order, edges[1:-1]))
+        return stored(values).with_members(*members)
 
     def _each(
         self,
@@ -267,10 +284,12 @@ class WideBlock:
         """
         sets = sets or list(self._order[np.isin(self._order, owners), None])
         count = min(len(sets), max(self.budget.members // 3, 1))
+        if sets and len(sets[-1]) > 1:
+            count = min(count, MOST_SHARED)
         for few in np.array_split(np.arange(len(sets)), count) if count else ():
             columns = np.sort(np.concatenate([sets[at] for at in few]))
             names = tuple(self.columns.names[j] for j in columns)
-            is_read = np.bincount(columns, minlength=len(self.columns.names))[owners]
+            is_read = np.isin(owners, columns, kind="table")
             yield Member(label, prior / count, weights * is_read, label, names)
 
 

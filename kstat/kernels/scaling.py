@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from kstat.arrays import Floats
-from kstat.codes import rank_quantiles
 from kstat.masses import quantiles
 
 # These constants are set by judgement. The panel development checks power under heavy tails.
@@ -83,18 +82,45 @@ def drawn_in(columns: Floats) -> Floats:
     return bend(columns - middle[:, None], reach[:, None])
 
 
-def soft_winsorised(column: Floats, mass: Floats | None = None) -> Floats:
-    """The column standardised, with its bulk left linear and its tails drawn in towards a bound."""
-    deviation = column - (np.median(column) if mass is None else quantiles(column, 0.5, mass))
-    sizes = np.abs(deviation)
-    if not sizes.any():
-        return deviation
-    reach = REACH * float(
-        quantiles(sizes[sizes > 0], BULK, None if mass is None else mass[sizes > 0])
-    )
-    return standardised(bend(deviation, reach) / reach, mass=mass)
+def soft_winsorised(columns: Floats, mass: Floats | None = None) -> Floats:
+    """A column, or each of a sequence, standardised, with its tails drawn in towards a bound.
+
+    Its bulk is left linear.
+    """
+    deviations = columns - _quantile(columns, 0.5, mass)
+    reach = REACH * _quantile(np.abs(deviations), BULK, mass, above=0)
+    reach[reach == 0] = 1
+    return standardised(bend(deviations, reach) / reach, axis=-1, mass=mass)
 
 
-def normal_scores(column: Floats, mass: Floats | None = None) -> Floats:
-    """The normal quantiles at the column's mid-ranks, standardised."""
-    return standardised(ndtri(rank_quantiles(column, mass)), mass=mass)
+def _quantile(columns: Floats, share: float, mass: Floats | None, above: float = -np.inf) -> Floats:
+    """That of each column's values ``above`` a bound, or of all if none is; the last axis stays."""
+    if mass is not None:
+
+        def weighted(column: Floats) -> Floats:
+            kept = (column > above) | (column.max() <= above)
+            return quantiles(column[kept], [share], mass[kept])
+
+        return np.apply_along_axis(weighted, -1, columns)
+    values, last = np.sort(columns), columns.shape[-1] - 1
+    first = np.minimum(np.count_nonzero(values <= above, axis=-1, keepdims=True), last)
+    whole, part = np.divmod(share * (last - first), 1)
+    place = first + whole.astype(np.intp)
+    low, high = (np.take_along_axis(values, np.minimum(place + k, last), -1) for k in (0, 1))
+    return np.asarray(low + part * (high - low))
+
+
+def normal_scores(columns: Floats, mass: Floats | None = None) -> Floats:
+    """The normal quantiles at the mid-ranks of a column, or of each of a sequence, standardised."""
+    order, scores = np.argsort(columns), np.empty(columns.shape)
+    values, n = np.take_along_axis(columns, order, -1), columns.shape[-1]
+    upto = np.arange(1.0, n + 1) if mass is None else np.cumsum(mass[order], axis=-1)
+    below = upto - (1 if mass is None else mass[order])
+    if (is_tied := values[..., 1:] == values[..., :-1]).any():
+        # Tied rows take the mass below the first of them, and that up to the last.
+        below, upto = (np.broadcast_to(ends, columns.shape).copy() for ends in (below, upto))
+        below[..., 1:][is_tied], upto[..., :-1][is_tied] = 0, np.inf
+        below = np.maximum.accumulate(below, axis=-1)
+        upto = np.minimum.accumulate(upto[..., ::-1], axis=-1)[..., ::-1]
+    np.put_along_axis(scores, order, ndtri((below + upto) / (2 * upto[..., -1:])), -1)
+    return standardised(scores, axis=-1, mass=mass)

@@ -55,7 +55,7 @@ def test_a_resampled_pair_is_the_single_test(bar, options):
     row = kstat.screen(f"a ~ skewed{bar}", data, rng=1, **options).tidy().iloc[0]
     single = kstat.hsic_test(f"a ~ skewed{bar}", data, n_resamples=9999, rng=1)
     assert (row.statistic, row.effect) == pytest.approx((single.statistic, single.effect))
-    assert row.p_value == pytest.approx(single.pvalue, abs=0.02)
+    assert row.p_value == pytest.approx(single.pvalue, abs=0.06)  # It may rest on 499 draws.
 
 
 def test_a_bandwidth_is_for_the_pairs_that_can_take_one():

@@ -270,6 +270,10 @@ WORKS = {
         "Imbens, G. W. and Kolesár, M. (2016). Robust standard errors in small samples: some "
         "practical advice. Review of Economics and Statistics 98, 701–712."
     ),
+    "johnson1978": (
+        "Johnson, N. J. (1978). Modified t tests and confidence intervals for asymmetrical "
+        "populations. Journal of the American Statistical Association 73, 536–544."
+    ),
     "kang2007": (
         "Kang, J. D. Y. and Schafer, J. L. (2007). Demystifying double robustness: a comparison "
         "of alternative strategies for estimating a population mean from incomplete data. "

@@ -89,18 +89,19 @@ class Design:
         is_used = (free > EXACT_FIT) & (target > EXACT_FIT**2 * target.max())
         weights = np.divide(target, free, out=np.zeros_like(free), where=is_used)
         for _ in range(MOST_STEPS if is_used.any() else 0):
-            ratios = target[is_used] / self._squared_residuals(weights)[is_used]
+            reached = weights * (2 * free - 1) + self.smoothed(weights)
+            ratios = target[is_used] / reached[is_used]
             weights[is_used] *= ratios
             if np.average(np.abs(ratios - 1), weights=(self.counts * weights)[is_used]) < CLOSE:
                 break
         return np.asarray(weights * term.shape[1] / (self.counts @ (weights * free) or np.inf))
 
-    def _squared_residuals(self, weights: Floats) -> Floats:
-        """(M∘M)d, without a matrix between rows."""
+    def smoothed(self, weights: Floats) -> Floats:
+        """(P∘P)d for the hat matrix P, which is never formed: a sum over rows of a like design."""
         basis, weighted = self.basis, self.basis * weights[:, None]
         in_strata = (self._averaging @ weights / self.sizes)[self.strata]
         mixed = 2 * (self._averaging @ weighted)[self.strata] + basis @ self.along(basis, weighted)
-        return np.asarray(weights * (1 - 2 * self.leverages) + in_strata + np.vecdot(mixed, basis))
+        return np.asarray(in_strata + np.vecdot(mixed, basis))
 
     def cluster_weights(self, term: Floats, clusters: Integers) -> Floats:
         """For each cluster, the factor that makes good what fitting takes from its squared score.

@@ -25,11 +25,12 @@ from kstat.results.data_figures import data_figure
 from kstat.results.ordination import ordination_figures, shown_rows
 from kstat.variance.design import as_columns
 from kstat.variance.model import LinearModel, bare_design, read_left
+from kstat.variance.nulls import judge
 from kstat.variance.response import Response
-from kstat.variance.statistic import judge
 
 # Derived: two rows are equally far from their centroid, so they show no error of that distance.
 FEWEST_UNITS = 3
+EXACT_RATIO = 1e13
 
 ABOUT = About(
     "The groups were compared by their rows' mean distance from the group's centroid. The "
@@ -134,6 +135,10 @@ def dispersion_test(
     else:
         judged = nothing_to_test("All rows are equally far from their centroids.")
     levene = _pooled_f(replace(fitted, response=Response.of_features(distances[kept, None])))
+    # Distances that are constant within the groups leave only rounding error to divide by.
+    levene = np.inf if levene > EXACT_RATIO else levene
+    judged = replace(judged, observed=np.inf) if judged.observed > EXACT_RATIO else judged
+    distances[distances < (1e-7 if response.signs is None else 1e-14)] = 0
     means = unit * stratum_means(distances, groups.values, rows.counts)
     shown = Block((Variable("distance from the centroid", "numeric", unit * distances[:, None]),))
     spreads = replace(model, blocks=(shown, right))

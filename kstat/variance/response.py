@@ -51,9 +51,9 @@ class Response:
         """Some of the rows."""
         return self.mapped(lambda values: values[rows])
 
-    def times(self, vector: Floats) -> Floats:
-        """Gv."""
-        inner = vector if self.signs is None else self.signs * (vector @ self.values)
+    def times(self, other: Floats) -> Floats:
+        """G times a vector or a matrix."""
+        inner = other if self.signs is None else (self.signs * (other.T @ self.values)).T
         return self.values @ inner
 
     def matrix(self) -> Floats:

@@ -19,10 +19,8 @@ import numpy as np
 from scipy import sparse
 
 from kstat.arrays import Floats, Integers
-from kstat.classical.laws import FisherF
 from kstat.codes import summing_matrix
 from kstat.grams.dense import dense_seconds, permuted_products
-from kstat.inference.calibrate import NO_EVIDENCE, calibrate, require_fitting_null
 from kstat.inference.options import RESAMPLES, Options
 from kstat.inference.scheme import ResamplingScheme
 from kstat.inference.statistic import QUICK, Draws, Statistic, against_law
@@ -34,9 +32,8 @@ from kstat.nulls.tables import MOST_CELLS, CrossProducts, table_seconds
 from kstat.regression.bases import indicators
 from kstat.results import About, Details, NullDistribution
 from kstat.results.null import NullKind
-from kstat.results.plot_columns import some_rows
 from kstat.runtime import cost, parallel_map, seeded_map, spans
-from kstat.variance.design import EXACT_FIT, Design
+from kstat.variance.design import Design
 from kstat.variance.response import Response
 
 # The limit law is trusted once so many rows or clusters carry the statistic. Set by judgement: a
@@ -44,19 +41,12 @@ from kstat.variance.response import Response
 LEAST_UNITS = 200
 # More units' scores than this are added at random, to find the shape of the limit law.
 SKETCH_ROWS = 2048
-MOST_DENSE_ROWS, COSINE_ROWS = 4000, 300
+MOST_DENSE_ROWS = 4000
 BATCH_VALUES = 2**16
 # A table's draws are made for about so many terms and nulls, which share the time that is quick.
 TERMS_AND_NULLS = 8
 TINY = 1e-300
 
-THREE_NULLS = About(
-    "Residuals of the rest of the model were permuted. Where that gave a p-value of "
-    f"{NO_EVIDENCE} or less, it was found again by giving them random signs, which keep each row's "
-    "own spread, and from an F law with degrees of freedom that allow for unequal spreads. The "
-    "largest p-value stands.",
-    ("freedman1983", "wu1986", "brunner1997"),
-)
 LIMIT_LAW = About(
     "The p-value is from the statistic's limit law, a weighted sum of chi-square variables."
 )
@@ -126,13 +116,13 @@ class TermStatistic(Statistic):
         if design.clusters is None:
             expected = (self.weights * design.counts) @ np.square(residuals, out=residuals)
         else:
-            expected = np.sum([np.square(s @ residuals).sum(axis=0) for s in self._scoring], axis=0)
+            expected = np.sum([np.square(s @ residuals).sum(axis=0) for s in self.scoring], axis=0)
         sums = np.reshape([explained, expected], (2, -1, len(signs))) @ signs
         sums[1] += 0 if within is None else self.weights @ within
         return np.asarray(sums)
 
     @cached_property
-    def _scoring(self) -> list[sparse.csr_array]:
+    def scoring(self) -> list[sparse.csr_array]:
         """For each column of the term, what turns residuals into the units' weighted scores."""
         design, rows = self.design, np.arange(len(self.basis))
         if design.clusters is None:
@@ -290,55 +280,16 @@ class TermStatistic(Statistic):
 
     def asymptotic(self, kind: NullKind) -> NullDistribution:
         """Σ λ_k Z_k², where the λ are the shares of the axes of the units' scores."""
-        units = self._scoring[0].shape[0]
+        units = self.scoring[0].shape[0]
         rng, residuals = np.random.default_rng(0), self.design.residuals(self.features[0])
         bundles = bundled(np.arange(units), rng, SKETCH_ROWS)
         sketch = summing_matrix(bundles) * rng.choice([-1.0, 1.0], units)
-        scores = np.hstack([sketch @ score @ residuals for score in self._scoring])
+        scores = np.hstack([sketch @ score @ residuals for score in self.scoring])
         scores /= np.linalg.norm(scores) or 1
         inner = scores.T @ scores if scores.shape[1] < len(scores) else scores @ scores.T
         spectrum = Eigenvalues.of(inner if inner.any() else np.ones((1, 1)))
         null = against_law(kind, self.ratio, spectrum.law(1.0, 2 * spectrum.square))
         return replace(null, details=Details(about=LIMIT_LAW))
-
-    def against_f(self) -> NullDistribution:
-        """Box's approximation: an F law whose two sums have the variances of normal errors.
-
-        Each unit's spread is taken under the null, and averaged over those of a like design.
-        """
-        design, basis = self.design, self.basis
-        units = np.arange(len(basis)) if design.clusters is None else design.clusters
-        leverages = np.vecdot(basis, basis)
-        sizes = np.bincount(units, design.counts * leverages)
-        shown = sum(self.reduced.mapped(score.__matmul__).squares for score in self._scoring)
-        spreads = (np.maximum(shown, 0) / (sizes + TINY))[units]
-        scatter = design.along(basis, basis * (spreads / (spreads.max() or 1))[:, None])
-        shares = np.vecdot(basis @ scatter, basis)
-        if design.clusters is None:
-            noise = design.counts @ (shares**2 * self.weights / (leverages + TINY))
-        else:
-            noise = np.bincount(units, design.counts * shares) ** 2 @ self.weights
-        square = scatter.trace() ** 2 * self._dimensions(units)
-        law = FisherF(square / np.square(scatter).sum(), square / noise)
-        pvalue = float(law.sf(np.asarray(self.ratio)))
-        return NullDistribution(
-            "asymptotic", limit=law, observed=self.ratio, pvalue=pvalue, title="Box's F law"
-        )
-
-    def _dimensions(self, units: Integers) -> float:
-        """How many the errors fill: 1 over the mean squared cosine of two units' residuals."""
-        design, rows = self.design, some_rows(len(units), COSINE_ROWS)
-        residuals = self.reduced.mapped(lambda values: design.residuals(values)[rows])
-        squares = residuals.squares
-        kept = np.flatnonzero(squares > EXACT_FIT * np.abs(squares).max())
-        apart = units[rows[kept], None] != units[rows[kept]]
-        if not apart.any():
-            return 1.0
-        cosines = residuals.take(kept).matrix() ** 2 / np.outer(squares[kept], squares[kept])
-        # Fitting alone correlates the residuals so much.
-        cases = design.counts.sum()
-        fitted = (cases / design.residual_df - 1) / (cases - 1)
-        return float(max(1, (1 - fitted) / max(cosines[apart].mean() - fitted, EXACT_FIT)))
 
 
 def _exchanged_clusters(clusters: Integers, count: int, rng: np.random.Generator) -> Integers:
@@ -349,28 +300,3 @@ def _exchanged_clusters(clusters: Integers, count: int, rng: np.random.Generator
     donors = shuffles(len(sizes), None, count, rng)[:, clusters]
     shuffled = shuffles(len(rows), clusters, count, rng)
     return np.take_along_axis(shuffled, rows[starts[donors] + places % sizes[donors]], axis=1)
-
-
-def judge(
-    statistic: TermStatistic, scheme: ResamplingScheme, options: Options, rng: np.random.Generator
-) -> NullDistribution:
-    """Under "auto", the limit law where it is safe; else the most cautious of three nulls.
-
-    Permutations are exact for errors that are alike, however skewed. Signs suit symmetric errors,
-    however unlike; but a tiny group has too few patterns of signs, and there the F law serves.
-    """
-    # Clusters are exchanged by the statistic itself, and it gives counted cases their own signs.
-    shuffled, signed = replace(scheme, clusters=None), replace(scheme, masses=None)
-    if options.null == "bootstrap":
-        return calibrate(statistic, signed, options, rng)
-    if options.null == "permutation":
-        require_fitting_null(statistic, scheme, options.null)
-    first = calibrate(statistic, shuffled, options, rng)
-    if options.null != "auto" or first.draws is None:
-        return first
-    nulls, count = [first], len(first.draws) if first.mc_error else options.n_resamples
-    if first.pvalue <= NO_EVIDENCE:
-        options = replace(options, null="bootstrap", n_resamples=count)
-        nulls += [calibrate(statistic, signed, options, rng), statistic.against_f()]
-    largest = max(nulls, key=lambda null: null.pvalue)
-    return replace(largest, details=Details(notes=first.details.notes, about=THREE_NULLS))

@@ -26,7 +26,8 @@ from kstat.results.ordination import ordination_figures, shown_rows
 from kstat.results.wording import rows_fact
 from kstat.variance.design import EXACT_FIT, term_columns
 from kstat.variance.model import LinearModel, read_left
-from kstat.variance.statistic import TermStatistic, judge
+from kstat.variance.nulls import against_f, judge
+from kstat.variance.statistic import TermStatistic
 
 # A sum of squares below this share of the total is rounding error.
 ROUNDING = 1e-13
@@ -66,6 +67,9 @@ class AnovaTable(Table):
     def _describe(self) -> Description:
         table = pd.concat([self.frame, self.rest], ignore_index=True)[list(COLUMNS[:-1])]
         return replace(super()._describe(), table=table.rename(columns={"statistic": "F"}))
+
+    def _stored(self) -> dict[str, object]:
+        return super()._stored() | {"printed": self._table().to_dict("records")}
 
 
 @entry_point
@@ -174,15 +178,18 @@ def anova(
         row, more = _tested(":".join(map(_name, term)), fitted, at, call, generator)
         rows.append(row)
         details += more
-    frame = pd.DataFrame(rows, columns=["term", "df", "r2", "p_value", "null"])
+    squares, error = total * unit * unit, residual / total
+    frame = pd.DataFrame(
+        [(t, q, r2 * squares, r2, _f(r2, q, error, df), p, kind) for t, q, r2, p, kind in rows],
+        columns=COLUMNS,
+    )
     if frame["p_value"].isna().all():
         raise KstatError(details.notes[-1])
     rest = pd.DataFrame(
-        {"term": ["Residual", "Total"], "df": [df, model.cases - 1], "r2": [residual / total, 1]}
+        [("Residual", df, error * squares, error), ("Total", model.cases - 1, squares, 1.0)],
+        columns=COLUMNS[:4],
     )
-    for part in (frame, rest):
-        part.insert(2, "sum_sq", part["r2"] * total * unit * unit)
-    frame.insert(4, "statistic", frame["r2"] / frame["df"] / (residual / total / df))
+    overlap = _overlap(frame, fitted, residual) if by == "margin" and not model.given else ()
     left = model.blocks[0]
     inner = response.take(shown_rows(model)).matrix() * unit * unit
     given = f", given {model.given.name}" if model.given else ""
@@ -193,13 +200,13 @@ def anova(
         rest=rest,
         n=model.cases,
         n_dropped=model.n_dropped,
-        summary=f"{_finding(frame)} {ORDERS[by]}",
+        summary=_finding(frame) + f" {ORDERS[by]}" * (len(terms) > 1),
         facts=(
             ("Explained", percent(1 - residual / total), "by the whole model"),
             *((name.capitalize(), number(float(v))) for name, v in details.parameters.items()),
             rows_fact(model.cases, model.n_dropped),
         ),
-        notes=(*_model_notes(model, fitted), *dict.fromkeys(details.notes)),
+        notes=(*_model_notes(model, fitted), *overlap, *dict.fromkeys(details.notes)),
         figures={
             **ordination_figures(model, inner, groups=False),
             "shares": partial(_shares_figure, frame),
@@ -209,6 +216,12 @@ def anova(
         call=call.text(),
         seed=call.seed,
     )
+
+
+def _f(share: float, df: int, residual_share: float, residual_df: int) -> float:
+    """Infinite for a perfect fit, and NaN where there is nothing to divide."""
+    with np.errstate(divide="ignore"):
+        return float(np.divide(share * residual_df, residual_share * df))
 
 
 def _name(block: Block) -> str:
@@ -227,7 +240,7 @@ def _tested(
     """A term's name, degrees of freedom, R², p-value and null; and what else to say of it."""
     df, statistic = fitted.bases[at].shape[1], fitted.statistic(at, call.options.null)
     if not df:
-        note = f"{name} adds nothing to the terms fitted before it, so it has no test."
+        note = f"{name} has no test, as it is aliased: other terms already span all that it does."
         if fitted.scheme.strata is not None:
             note += " If it is constant within strata that are subjects, pass those as cluster=."
         return (name, 0, 0.0, np.nan, ""), Details(notes=(note,))
@@ -247,7 +260,7 @@ def _why_cautious(name: str, statistic: TermStatistic, null: NullDistribution) -
     if null.pvalue <= 0.05 or statistic.design.clusters is not None:
         return
     pooled = replace(statistic, is_pooled=True)
-    if pooled.ratio <= 1 or pooled.against_f().pvalue >= 0.01:
+    if pooled.ratio <= 1 or against_f(pooled).pvalue >= 0.01:
         return
     if null.draws is not None and not null.mc_error:
         yield f"The rows have only {len(null.draws):,} arrangements, which limits each p-value."
@@ -274,22 +287,29 @@ def _model_notes(model: ModelFrame, fitted: LinearModel) -> Iterator[str]:
         )
     right = (v for v in model.blocks[1].variables if v.kind == "numeric")
     if few := [v.name for v in right if are_levels(v.values, 5) and not are_levels(v.values, 2)]:
-        yield f"Fitted as a slope: {first_few(few)}. For levels, write C({few[0]})."
+        yield f"Fitted as a slope: {first_few(few)}. For categories, write C({few[0]})."
+
+
+def _overlap(frame: pd.DataFrame, fitted: LinearModel, residual: float) -> Iterator[str]:
+    """Correlated terms may each look idle, though together they explain much."""
+    whole, alone = 1 - residual / fitted.total, frame["r2"].sum()
+    if whole - alone > max(whole / 2, 0.05):
+        yield (
+            f"The terms overlap. Together they explain {percent(whole)}, but what each adds to the "
+            f"others sums to {percent(alone)}."
+        )
 
 
 def _finding(frame: pd.DataFrame) -> str:
-    found = frame[frame["p_value"] <= 0.05].sort_values("r2", ascending=False, kind="stable")
-    untested = frame.loc[frame["p_value"].isna(), "term"]
-    caveat = f" There is no test of {first_few(untested)}." if len(untested) else ""
-    if found.empty:
+    rows = list(zip(frame["term"], frame["r2"], frame["p_value"], strict=True))
+    found = sorted((row for row in rows if row[2] <= 0.05), key=lambda row: -row[1])
+    untested = [term for term, _, p in rows if np.isnan(p)]
+    caveat = f" There is no test of {first_few(untested)}." if untested else ""
+    if not found:
         return f"No {'tested ' * bool(caveat)}term shows an effect at the 5% level.{caveat}"
-    terms = [f"{t.term} (R² = {number(t.r2, 2)}, {p_clause(t.p_value)})" for t in _first(found, 3)]
+    terms = [f"{term} (R² = {number(r2, 2)}, {p_clause(p)})" for term, r2, p in found[:3]]
     more = [count(len(found) - 3, "more term")] if len(found) > 3 else []
     return f"At the 5% level there is an effect of {listing(terms + more)}.{caveat}"
-
-
-def _first(frame: pd.DataFrame, most: int) -> list[Any]:
-    return list(frame.head(most).itertuples())
 
 
 def _shares_figure(frame: pd.DataFrame) -> Figure:

@@ -106,6 +106,39 @@ def test_the_level_holds_for_a_small_group(spreads, law):
     assert rejections(pvalue) <= 0.08
 
 
+def test_a_small_group_that_has_missed_its_long_tail_is_no_effect():
+    # Welch's test rejects each of these true nulls.
+    rng, g = np.random.default_rng(0), np.arange(50) < 10
+    samples = (rng.exponential(size=(1500, 50)) - 1) * (1 + 2 * g)
+    welch = stats.ttest_ind(samples[:, g], samples[:, ~g], axis=1, equal_var=False).pvalue
+    found = [table("y ~ g", {"y": y, "g": g})["p_value"][0] for y in samples[welch <= 0.05]]
+    assert len(found) / 1500 > 0.085
+    assert np.sum(np.array(found) <= 0.05) / 1500 <= 0.07
+
+
+def test_a_tiny_wide_group_has_no_more_degrees_of_freedom_than_welchs():
+    y = np.append([18, 27, 36], np.linspace(-1, 1, 10))
+    welch = stats.ttest_ind(y[:3], y[3:], equal_var=False).pvalue
+    found = table("y ~ g", {"y": y, "g": np.arange(13) < 3}, n_resamples=999)
+    assert found["p_value"][0] >= 0.98 * welch
+
+
+def test_distances_without_error_give_an_infinite_ratio():
+    result = kstat.dispersion_test([1, 3] * 3, [0, 10] * 3, rng=1)
+    assert result.statistic == result.parameters["Levene's F"] == np.inf
+    assert result.pvalue == pytest.approx(2 / 924)
+    assert "<svg" in result.report().html
+    constant = kstat.dispersion_test([0.7] * 7, SITES["y"], n_resamples=9)
+    assert constant.estimate["x"] == 0
+
+
+def test_overlapping_terms_are_said_to_explain_much_together():
+    x = SITES["x"]
+    data = {"x": x, "near": x + 1e-3 * SITES["y"], "y": x + 0.1 * x.std() * np.cos(np.arange(30))}
+    notes = kstat.anova("y ~ x + near", data, n_resamples=19, rng=1).notes
+    assert any(note.startswith("The terms overlap") for note in notes)
+
+
 def test_the_level_holds_for_clusters():
     ids = np.repeat(np.arange(14), np.arange(14) % 5 + 3)
 

@@ -39,12 +39,14 @@ def witness_figure(name: str, cells: Cells, z: Floats, witness: Floats) -> Figur
     return Figure("Where the fit fails", caption + _extreme(name, at, height) + CHANCE, panels)
 
 
-def views_figure(views: Sequence[tuple[str, Floats, Floats]]) -> Figure:
+def views_figure(views: Sequence[tuple[str, Floats, Floats]], meaning: str = "") -> Figure:
     """The witnesses along several directions, each a name, places and heights; largest first."""
     shown = sorted(views, key=lambda view: -np.abs(view[2]).max())[:MOST_PANELS]
-    caption = "The witness is the smoothed excess of the sample over the law, along one direction. "
-    panels = [_witness_panel(*view) for view in shown]
-    return Figure("Where the fit fails", caption + _extreme(*shown[0]) + CHANCE, panels)
+    caption = meaning or (
+        "The witness is the smoothed excess of the sample over the law, along one direction. "
+        + _extreme(*shown[0])
+    )
+    return Figure("Where the fit fails", caption + CHANCE, [_witness_panel(*own) for own in shown])
 
 
 def _witness_panel(name: str, at: Floats, height: Floats) -> Panel:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
 from itertools import product
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ SYNONYMS = {
     "lognormal": "lognorm",
     "exponential": "expon",
     "weibull": "weibull_min",
+    "binomial": "binom",
+    "negative binomial": "nbinom",
 }
 
 
@@ -104,6 +107,11 @@ class Family:
 
         kinds = (stats.rv_continuous, stats.rv_discrete)
         law = distribution
+        if isinstance(law, type) and getattr(stats, law.__name__, None) is law:
+            # SciPy's newer families, such as stats.Normal, each have an older twin.
+            law = law.__name__
+        if hasattr(law, "icdf") and not isinstance(law, type):
+            return cls._of_random_variable(law, fixed)
         if isinstance(law, str):
             known = [name for name in dir(stats) if isinstance(getattr(stats, name), kinds)]
             if (name := SYNONYMS.get(law.lower(), law.lower())) not in known:
@@ -113,12 +121,14 @@ class Family:
             law = getattr(stats, name)
         parent = law.dist if hasattr(law, "kwds") else law
         if not isinstance(parent, kinds):
+            kind = law if isinstance(law, type) else type(law)
             raise KstatError(
                 'distribution must be "normal", a family such as scipy.stats.gamma, or a frozen '
-                f"law such as scipy.stats.gamma(2); found a {type(law).__name__}. For another law, "
+                f"law such as scipy.stats.gamma(2); found a {kind.__name__}. For another law, "
                 "pass its score=, or compare the data with a sample of it by kernel_test"
             )
-        spelt = {short: name for name, short in SYNONYMS.items()} | {"poisson": "Poisson"}
+        spelt = {short: name for name, short in SYNONYMS.items()}
+        spelt |= {"poisson": "Poisson", "weibull_min": "Weibull"}
         name = spelt.get(parent.name, parent.name)
         is_discrete = isinstance(parent, stats.rv_discrete)
         names = [*(parent.shapes or "").replace(",", " ").split(), "loc", "scale"]
@@ -132,11 +142,21 @@ class Family:
         free = tuple(key for key in names if key not in known_values)
         return cls(law, name, is_discrete, free, known_values)
 
+    @classmethod
+    def _of_random_variable(cls, law: Any, fixed: Mapping[str, float] | None) -> "Family":
+        """From one of SciPy's newer laws, such as ``stats.Normal()`` or a ``stats.Mixture``."""
+        if fixed:
+            raise KstatError("fixed has no meaning for a law whose parameters are given")
+        is_discrete = any("Discrete" in kind.__name__ for kind in type(law).__mro__)
+        methods = SimpleNamespace(cdf=law.cdf, sf=law.ccdf, ppf=law.icdf, support=law.support)
+        methods.pmf = law.pmf if is_discrete else None
+        return cls(methods, "", is_discrete)
+
     @property
     def phrase(self) -> str:
         """The law in a sentence."""
         if not self.free:
-            return f"the given {self.name} law".replace(" Distribution", "")
+            return " ".join(f"the given {self.name} law".replace(" Distribution", "").split())
         return f"{'an' if self.name[0] in 'aeio' else 'a'} {self.name} law"
 
     def call(self, method: str, theta: Floats, *points: Floats) -> Floats:
@@ -181,6 +201,8 @@ def cell_shares(z: Floats) -> Floats:
 
 def fitted_cells(family: Family, tally: Tally) -> Cells:
     """Fit the free parameters by maximum likelihood of the counts in the law's own cells."""
+    if not family.free and family.call("ppf", np.empty(0), np.array(0.5)).size > 1:
+        raise KstatError(f"{family.phrase} has arrays of parameters; give it one value of each")
     # In standard units one step of the derivatives suits all data.
     low, middle, high = tally.quantiles(np.array([0.25, 0.5, 0.75]))
     is_scaled = bool(family.free) and not family.is_discrete
@@ -224,7 +246,7 @@ def _edges(family: Family, theta: Floats, tally: Tally) -> Floats:
     edges = family.call("ppf", theta, special.ndtr(z[(-low <= z) & (z <= high)]))
     edges = np.unique(edges[np.isfinite(edges)])
     if not len(edges):
-        raise KstatError(f"the {family.name} law has parameters that SciPy does not allow")
+        raise KstatError(f"{family.phrase} has parameters that SciPy does not allow")
     return np.union1d(edges - 1, edges) if family.is_discrete else tally.between(edges)
 
 

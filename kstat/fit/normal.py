@@ -32,7 +32,7 @@ MOST_SKEWED_COLUMNS, CHUNK_VALUES = 16, 2**19
 ABOUT = About(
     "The whitened sample was compared with the standard normal law under Gaussian kernels on all "
     "columns, on each column, on each principal axis and on the distance from the centre, and by "
-    "its skewness and kurtosis.",
+    "its skewness, its kurtosis and its largest mean product of three columns.",
     ("henze1990", "mardia1970"),
 )
 
@@ -141,9 +141,11 @@ class NormalFit(Statistic):
         parts = np.split(np.square(np.abs(joint)), len(LENGTHS), axis=1)
         for (length, prior), part in zip(LENGTHS, parts, strict=True):
             yield f"joint shape at scale {1 / length:.1g}", prior, part.sum(axis=1)
-        yield "skewness", 0.08, np.square(cubes).sum(axis=(1, 2))
+        yield "skewness", 0.16, np.square(cubes).sum(axis=(1, 2))
         # The largest eigenvalue sees one skewed direction, whichever columns it mixes.
-        yield "skewness", 0.2, np.linalg.eigvalsh(cubes @ cubes.swapaxes(1, 2))[:, -1]
+        yield "skewness", 0.14, np.linalg.eigvalsh(cubes @ cubes.swapaxes(1, 2))[:, -1]
+        if d <= MOST_SKEWED_COLUMNS:
+            yield "a product of three columns", 0.12, self._largest_product(cubes)
         yield "skewness", 0.04, np.square(lean).sum(axis=1)
         yield from (("tails", 0.06, sign * kurtosis) for sign in (1, -1))
         for bandwidth in BANDWIDTHS:
@@ -159,6 +161,20 @@ class NormalFit(Statistic):
         if not self.is_fitted:
             yield "location", 0.3, np.square(centre).sum(axis=1)
             yield "spread", 0.2, np.square(spread).sum(axis=(1, 2))
+
+    def _largest_product(self, cubes: Floats) -> Floats:
+        """The largest squared third moment, among the whitened axes nearest to the columns.
+
+        A sum over all of them would drown a relation among a few columns.
+        """
+        d, turn = self.width, self.loadings / np.linalg.norm(self.loadings, axis=1, keepdims=True)
+        moments = cubes.reshape(-1, d, d, d)
+        for _ in range(3):
+            moments = np.tensordot(moments, turn, (1, 0))
+        # A product of one, two or three different columns has the variance 6, 2 or 1.
+        same = np.eye(d)
+        variances = 1 + same + same[:, None] + same[..., None] + 2 * same * same[:, None]
+        return np.asarray((np.square(moments) / variances).max(axis=(1, 2, 3)))
 
     def _means(self, rows: Floats, counts: Floats) -> list[Floats]:
         # An axis points the way of its skewness, so that no column's sign or place matters.

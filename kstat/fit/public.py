@@ -127,7 +127,7 @@ def gof_test(
         return sample.against_family(family)
     if family.name != "normal" or len(family.free) != 2:
         raise KstatError(
-            f"this {family.name} law is of one column, and the formula has {len(sample.names)}; "
+            f"{family.phrase} is of one column, and the formula has {len(sample.names)}; "
             "test each alone, or pass the score= of their joint law"
         )
     return sample.against_normal(None)

@@ -14,12 +14,14 @@ import numpy as np
 from scipy import special
 
 from kstat.adaptive.drawn import DrawnScores
-from kstat.arrays import Floats
+from kstat.arrays import Floats, Integers
 from kstat.codes import summing_matrix
+from kstat.fit.figures import views_figure
 from kstat.inference.scheme import ResamplingScheme
 from kstat.inference.statistic import Draws, Statistic
 from kstat.nulls.bootstrap import Multipliers, quadratic_forms
-from kstat.render.figures import Axis, Band, Figure, Line, Panel, Rule
+from kstat.nulls.skewness import missed_variance
+from kstat.render.figures import Figure
 from kstat.results import About, Details
 from kstat.runtime import parallel_map, spans
 
@@ -31,12 +33,13 @@ LOCATION, SPREAD, EACH = 0.2, 0.1, 0.3
 FREQUENCIES = (8, 48)
 # Those along each of several columns.
 ALONG = np.array([0.7, 1.4, 2.1], np.float32)
-CHUNK_VALUES, MOST_PANELS = 2**20, 4
+CHUNK_VALUES = 2**20
 
 ABOUT = About(
     "The sample was compared with the density by the kernel Stein discrepancy, under a constant "
-    "kernel, a linear one and the Fourier features of Gaussian kernels of five bandwidths.",
-    ("liu2016", "chwialkowski2016"),
+    "kernel, a linear one and the Fourier features of Gaussian kernels of five bandwidths, each "
+    "corrected for skewness.",
+    ("liu2016", "chwialkowski2016", "johnson1978"),
 )
 
 
@@ -79,6 +82,14 @@ class SteinFit(Statistic):
             features.append(np.hstack(both).reshape(len(x), -1))
         return features
 
+    def _observed(self, sums: Floats, units: Integers) -> float:
+        """From the features' sum, and then each unit's. Signs would overlook their skewness."""
+        square, variance = sums[0] @ sums[0], np.square(sums[1:]).sum()
+        roots = np.bincount(units, np.sqrt(self.counts))
+        scores = sums[1:] @ sums[0] - roots * square / self.counts.sum()
+        missed = missed_variance(scores**2, scores**3 * np.bincount(units) / roots)
+        return float(square / (1 + missed / (variance or 1)))
+
     def bootstrapped(
         self, scheme: ResamplingScheme, multipliers: Multipliers, rng: np.random.Generator
     ) -> Draws:
@@ -103,7 +114,10 @@ class SteinFit(Statistic):
         labels, priors = zip(*[*kinds, ("each column", EACH)][: len(totals)], strict=True)
         # The spectra stay plain: regularised by the sample's own, they would lose the level.
         scores = [
-            np.append(own[0] @ own[0], quadratic_forms(signs[1:], own[1:] @ own[1:].T))
+            np.append(
+                self._observed(own, multipliers.units),
+                quadratic_forms(signs[1:], own[1:] @ own[1:].T),
+            )
             for own in totals
         ]
         details = Details(about=ABOUT, figures={"witness": partial(_figure, self)})
@@ -121,12 +135,9 @@ def _figure(fit: SteinFit) -> Figure:
         for centre in np.quantile(x, shares):
             terms = (score - 4 * (x - centre)) * np.exp(-2 * np.square(x - centre))
             heights.append(-(fit.counts @ terms) / (np.sqrt(fit.counts @ terms**2) or 1))
-        layers = [Band(places, -1.96, 1.96, color="muted"), Rule(y=0), Line(places, heights)]
-        panel = Panel(layers, Axis(name), Axis("witness, in standard errors"))  # type: ignore[arg-type]
-        views.append((np.abs(heights).max(), panel))
-    caption = (
+        views.append((name, places, np.array(heights)))
+    meaning = (
         "Where the witness is above 0, the sample's density rises more steeply than the law's, or "
-        "falls less. The band is what chance gives at any one point, 19 times in 20."
+        "falls less. "
     )
-    panels = [panel for _, panel in sorted(views, key=lambda view: -view[0])[:MOST_PANELS]]
-    return Figure("Where the fit fails", caption, panels)
+    return views_figure(views, meaning)

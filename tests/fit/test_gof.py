@@ -161,3 +161,34 @@ def test_refusals(formula, options, message):
     x, y = draw(stats.norm(), (2, 30))
     with pytest.raises(KstatError, match=message):
         gof_test(formula, {"x": x, "y": y, "k": 1.0 * (x > 0)}, **options)
+
+
+@pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="SciPy has them from 1.16")
+def test_scipys_newer_laws_give_the_tests_of_their_older_twins():
+    rng = np.random.default_rng(2)
+    x, k = rng.normal(size=80), rng.binomial(9, 0.3, 80)
+    for sample, new, old in (
+        (x, stats.Normal(mu=0.1, sigma=1.2), stats.norm(0.1, 1.2)),
+        (np.exp(x), stats.exp(stats.Normal()), stats.lognorm(1)),
+        (x, stats.Normal, stats.norm),
+        (k, stats.Binomial(n=9, p=0.3), stats.binom(9, 0.3)),
+    ):
+        found, wanted = (
+            kstat.gof_test(sample, distribution=law, n_resamples=199, rng=1) for law in (new, old)
+        )
+        assert found.estimate == pytest.approx(wanted.estimate)
+        assert found.pvalue == pytest.approx(wanted.pvalue, abs=0.1)
+
+
+def test_a_relation_among_three_columns_of_many_is_found():
+    x = np.random.default_rng(0).normal(size=(150, 8))
+    x[:, 5] = np.abs(x[:, 5]) * np.sign(x[:, 1] * x[:, 2])
+    result = kstat.gof_test(x, n_resamples=199, rng=1)
+    assert result.pvalue <= 0.01
+    assert result.parameters["strongest"] == "a product of three columns"
+
+
+def test_the_stein_test_holds_its_level_on_few_rows():
+    samples = np.random.default_rng(0).normal(size=(300, 20))
+    tests = (kstat.gof_test(x, score=np.negative, n_resamples=99, rng=1) for x in samples)
+    assert np.mean([test.pvalue <= 0.05 for test in tests]) <= 0.06

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,12 @@ ABOUT = About(
     "autocorrelation and for the larger of the two sides' variances.",
     ("siegmund1988",),
 )
+MEMORY_NOTE = (
+    "The series' memory could account for what looks like a step. If its rows are known to be "
+    'independent, pass null="permutation", which has more power.'
+)
+# Twice a log likelihood ratio that independent rows seldom reach. It only decides on that note.
+SHARP = 15
 DRIFT_NOTE = (
     "The series trends or wanders, so only a sharp jump could be told from its drift. To look for "
     "a change in its growth, test its diff()."
@@ -90,6 +96,7 @@ def changepoint_test(
     formula: FormulaOrSample,
     data: Any = None,
     *,
+    null: Literal["auto", "permutation"] = "auto",
     n_resamples: int = RESAMPLES,
     rng: Seed = None,
     time: str | None = None,
@@ -103,12 +110,17 @@ def changepoint_test(
     Parameters
     ----------
     formula : str
-        ``"~ y"``; ``"~ y + z"`` for a series of several columns. Categories behind the bar, such
-        as ``| C(month)`` or the names of several series, each keep a mean of their own.
+        ``"~ y"``, or ``"~ y + z"`` for a series of several columns. Categories behind the bar, such
+        as ``| C(month)`` or the names of several series, each keep a mean of their own. A Series or
+        an array may be passed in place of the formula and data.
+    null : "auto" or "permutation", default "auto"
+        "auto" allows for autocorrelation. "permutation" assumes independent rows, and finds smaller
+        changes if they are.
     time : str, optional
-        The column or index that orders the rows. Without it they are taken in their order.
+        The column or index that orders the rows. By default it is an index of dates, if the data
+        have one; otherwise the rows are taken in their order.
     conf_level : float, default 0.95
-        The level of the interval for the time.
+        The confidence level of the interval for the time.
     {shared}
 
     Returns
@@ -121,8 +133,9 @@ def changepoint_test(
     -----
     The null is a series whose law stays the same, though it may be autocorrelated and have spells
     of high variance. A change is a step in the mean of the rows' kernel features f. For each, the
-    score is the Bayes factor of a step against memory alone, and the scores are combined as in
-    `kernel_test`. The change is placed at the t that maximises the standardised MMD,
+    score is the Bayes factor of a step against autocorrelation alone. The statistic is log₁₀ of
+    their weighted mean, and is judged by a bootstrap of series without a step. The change is placed
+    at the time t, out of n, that maximises the standardised MMD,
 
         t(n - t)/n · Σ_f (mean of f up to t - mean of f after t)² / σ_f²,
 
@@ -154,16 +167,18 @@ def changepoint_test(
             plain @ leading_axes(plain, MOST_LOCATIONS, FAINTEST, may_split=True)[1]
         )
         features, roles = np.hstack([features, plain]), np.append(roles, [MEAN] * plain.shape[1])
-    search = StepSearch(stratum_means(features, moments), roles)
-    null = calibrate(search, ResamplingScheme(times), call.options, call.generator())
+    search = StepSearch(stratum_means(features, moments), roles, null == "permutation")
+    judged = calibrate(search, ResamplingScheme(times), call.options, call.generator())
     profiles = [(Profile.of(search.series[:, own]), own) for own in search.changed]
     profile, changed = max(profiles, key=lambda pair: pair[0].heights.max() / pair[0].noise)
-    last, is_found = int(profile.heights.argmax()), null.pvalue <= 1 - conf_level + 1e-12
+    last, is_found = int(profile.heights.argmax()), judged.pvalue <= 1 - conf_level + 1e-12
     inside = np.flatnonzero(profile.heights >= profile.cut(conf_level))[[0, -1]]
     places = [last, *(inside if is_found else (0, times - 1))]
     labels = sample.labels[owners(moments, np.arange(len(moments)))]
     change, low, high = (python_scalar(labels[at]) for at in places)
     notes = [DRIFT_NOTE] * (search.drifts and not is_found)
+    if null == "auto" and not (notes or is_found) and profile.heights.max() > SHARP:
+        notes.append(MEMORY_NOTE)
     notes += ["With no clear change, the estimate is only the likeliest time."] * (not is_found)
     name, shown = sample.block.name, search.series[:, changed.argmax()]
     if len(numbers) == len(sample.block.variables) == 1:
@@ -181,7 +196,7 @@ def changepoint_test(
         call,
         sample.model,
         "Kernel change-point test",
-        replace(null, details=null.details + Details(about=ABOUT)),
+        replace(judged, details=judged.details + Details(about=ABOUT)),
         Details(notes=tuple(notes), figures={"change": figure}),
         asks=sample.question("change"),
         hypothesis=f"the law of {sample.block.name} changes at some time",

@@ -1,5 +1,6 @@
 """What both tests read of a series: a few features of each row, and its place in time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -32,7 +33,7 @@ FAINTEST = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class SeriesData:
-    """The tested block, and the strata behind the bar. Without ``time=`` the rows are in order."""
+    """The tested block, and the strata behind the bar. Without a time the rows are in order."""
 
     source: Source
     model: ModelFrame
@@ -43,7 +44,7 @@ class SeriesData:
     @classmethod
     def of(cls, call: Call) -> "SeriesData":
         """From a call with a one-sided formula."""
-        source = call.source()
+        source = call.with_options(time=call.options.time or _dated_index(call.data)).source()
         model = source.model_frame()
         if not model.one_sided:
             raise KstatError(
@@ -149,3 +150,12 @@ class SeriesData:
             return order, np.where(np.diff(members[order]), BREAK, 1), number, [note]
         note = f"{name} has {count(grid.gaps, 'gap')}. A lag counts steps of {grid.step}, not rows."
         return order, np.diff(grid.ticks), number, [note] * (grid.gaps > 0)
+
+
+def _dated_index(data: Any) -> str | None:
+    """The name under which ``time=`` finds the data's index, if that holds dates."""
+    entries = data.values() if isinstance(data, Mapping) else [data]
+    index = next((e.index for e in entries if isinstance(e, pd.Series | pd.DataFrame)), None)
+    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+        return None
+    return next((n for n in (index.name, "index") if isinstance(n, str) and n not in data), None)

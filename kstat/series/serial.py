@@ -228,7 +228,8 @@ def serial_test(
     lags : int or list of int, optional
         All lags up to this one, or just those listed. By default up to 12, or a fifth of a series.
     time : str, optional
-        The column or index that orders the rows. Without it they are taken in their order.
+        The column or index that orders the rows. By default it is an index of dates, if the data
+        have one; otherwise the rows are taken in their order.
     {shared}
 
     Returns

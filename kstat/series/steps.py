@@ -4,26 +4,32 @@ The series is cut into blocks, whose means have nearly independent cosine coeffi
 variances in proportion to the spectrum S_k (Müller and Watson 2008). A step adds δ·d_k(τ). For each
 feature the score is the Bayes factor of a step, over a grid of spectra:
 
-    Σ_S π(S) (Σ y²/S)^(-K/2) (1 + g)^(-1/2) (1 - r²g/(1 + g))^(-K/2) / Σ_S π(S) (Σ y²/S)^(-K/2),
+    Σ_S π₁(S) (Σ y²/S)^(-K/2) (1 + g)^(-1/2) (1 - r²g/(1 + g))^(-K/2) / Σ_S π₀(S) (Σ y²/S)^(-K/2),
 
 where r is the cosine between y and d(τ) under the weights 1/S, g = v·Σ d²/S, and v is the prior
 variance of δ. Its law depends little on the true spectrum, so a bootstrap from the fitted spectra
 holds the level even where those are poorly known.
+
+The features' Bayes factors are averaged, and not their p-values: a feature that plainly has neither
+a step nor a memory then takes no share of the level from the others.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, special
 
-from kstat.adaptive.drawn import DrawnScores
 from kstat.arrays import Booleans, Floats
-from kstat.codes import stratum_means
+from kstat.codes import centred, stratum_means
 from kstat.inference.statistic import Draws, Statistic
 from kstat.nulls.bootstrap import signs
+from kstat.nulls.permutations import shuffles
+from kstat.nulls.resampled import SINGLE
+from kstat.nulls.series import LONGEST_SAMPLE, autocorrelation
 from kstat.results import About, Details
 from kstat.runtime import cost, seeded_map, spans
 from kstat.series.features import LOCATION, SHAPE, SPREAD
@@ -31,16 +37,21 @@ from kstat.series.features import LOCATION, SHAPE, SPREAD
 # All these are tuned on the panels change-development and change-power; change-untuned checks them.
 MOST_BLOCKS = 64
 # The spectra, with their prior weights. First the autoregressions of order 1, by their coefficient.
-AUTOREGRESSIONS = {-0.6: 0.02, -0.3: 0.04, 0: 0.3, 0.2: 0.1, 0.4: 0.08, 0.55: 0.06}
+# None is negative: a peak at a high frequency would then pass for calm at the low ones.
+AUTOREGRESSIONS = {0: 0.3, 0.2: 0.1, 0.4: 0.08, 0.55: 0.06}
 AUTOREGRESSIONS |= {0.7: 0.05, 0.82: 0.04, 0.9: 0.03, 0.96: 0.02, 1: 0.02}
 # Long memory, by its fractional difference.
 FRACTIONS = {0.2: 0.04, 0.35: 0.06, 0.48: 0.04}
 # White noise over a hidden autoregression, as volatility has: these shares of the longest memory,
 # and these ratios of the two spectra at frequency 0. The memory is at most so many rows, or this
 # share of the series if that is more. A fainter and longer one cannot be told from a step.
-HIDDEN, HIDDEN_MEMORIES, HIDDEN_RATIOS = 0.25, (1, 0.4, 0.15), (2, 5, 12, 40)
+# These spectra have no weight beside a step, which leaves the test more power under the others.
+HIDDEN_MEMORIES, HIDDEN_RATIOS = {1: 0.16, 0.4: 0.08}, (4, 12, 40, 150)
+# A season that recalls the last is a memory too. If the series' differences have an autocorrelation
+# of so many standard errors at some lag, autoregressions at that lag and at lag 1 join the spectra.
+SEASON_ERRORS, SEASONS, SEASON_WEIGHT = 4, tuple(product((0.3, 0.55, 0.8), (0, 0.5))), 0.1
 MEAN = "mean"
-MEMORIES, LONGEST_SHARE = {MEAN: 30, LOCATION: 30, SPREAD: 40, SHAPE: 40}, 0.08
+MEMORIES, LONGEST_SHARE = {MEAN: 20, LOCATION: 20, SPREAD: 40, SHAPE: 40}, 0.08
 # The prior variance of a step in white noise, in units of the innovations'. It falls to 1 as the
 # memory grows, since there a large step and a large innovation look alike.
 STEP_VARIANCE = 8
@@ -53,31 +64,58 @@ FEWEST_ROWS, FEWEST_BLOCKS, BATCH = 4, 2, 100
 
 ABOUT = About(
     "The mean of each of the series' features (its values, its normal scores, their sizes, and "
-    "kernel principal components) was searched for a step, by the Bayes factor against a range of "
-    "memories, from white noise to a random walk. The draws give random signs to the innovations "
-    "of blocks of time, and then the memory that the series has if nothing changed.",
-    ("harchaoui2008", "muller2008"),
+    "kernel principal components) was searched for a step. The statistic is log₁₀ of the mean of "
+    "their Bayes factors.",
+    ("harchaoui2008",),
 )
+WITH_MEMORY = About(
+    "Those weigh a step against a range of memories, from white noise to a random walk. The draws "
+    "give random signs to the innovations of blocks of time, and then the memory that the series "
+    "has if nothing changed.",
+    ("muller2008",),
+)
+WITHOUT_MEMORY = About("The rows were taken as independent, and blocks of them were permuted.")
 
 
 @dataclass(frozen=True, eq=False)
 class StepModel:
-    """The spectra and steps of ``rows`` in ``blocks``, with a hidden ``memory`` of so many rows."""
+    """The spectra and steps of ``rows`` in ``blocks``.
+
+    The longest hidden ``memory`` and the season's ``period``, 0 if there is none, count rows. With
+    a memory of 0 the rows are independent.
+    """
 
     rows: int
     blocks: int
     memory: int
+    period: int
+
+    @property
+    def _stepping(self) -> int:
+        """How many of the spectra, the first, may have a step."""
+        return len(self._spectra[1]) - bool(self.memory) * len(HIDDEN_MEMORIES) * len(HIDDEN_RATIOS)
+
+    def _seasonal(self, recall: float, rho: float) -> Floats:
+        """The spectrum of the blocks' means, on which the rows' higher frequencies fold."""
+        length, own = self.rows / self.blocks, np.pi * np.arange(1, self.blocks) / self.blocks
+        folds = min(round(length), 16)
+        angles = (own + 2 * np.pi * (np.arange(folds)[:, None] - folds // 2)) / length
+        filters = (1 - recall * np.exp(1j * self.period * angles)) * (1 - rho * np.exp(1j * angles))
+        return np.asarray((np.abs(np.sin(own / 2) / np.sin(angles / 2) / filters) ** 2).sum(axis=0))
 
     @cached_property
     def _spectra(self) -> tuple[Floats, Floats]:
         """A row for each spectrum, of geometric mean 1; and the logs of their prior weights."""
         m = self.blocks
+        if not self.memory:
+            return np.ones((1, m - 1)), np.zeros(1)
         steps = 2 - 2 * np.cos(np.pi * np.arange(1, m) / m)
         found = [(1 / ((1 - rho) ** 2 + rho * steps), p) for rho, p in AUTOREGRESSIONS.items()]
         found += [(steps**-d, prior) for d, prior in FRACTIONS.items()]
+        found += [(self._seasonal(*own), SEASON_WEIGHT) for own in SEASONS if self.period]
         longest = m * max(self.memory / self.rows, LONGEST_SHARE)
-        each = HIDDEN / len(HIDDEN_MEMORIES) / len(HIDDEN_RATIOS)
-        for rho in np.exp(-1 / (longest * np.array(HIDDEN_MEMORIES))):
+        for share, weight in HIDDEN_MEMORIES.items():
+            rho, each = np.exp(-1 / (longest * share)), weight / len(HIDDEN_RATIOS)
             found += [(1 + r / (1 + rho * steps / (1 - rho) ** 2), each) for r in HIDDEN_RATIOS]
         spectra, prior = map(np.array, zip(*found, strict=True))
         return spectra / np.exp(np.log(spectra).mean(axis=1, keepdims=True)), np.log(prior)
@@ -92,7 +130,7 @@ class StepModel:
     @cached_property
     def _filters(self) -> tuple[Floats, Floats]:
         """√v·d/S·(1 + g)^(-1/2), in a column for each spectrum and time; and -log(1 + g)/2."""
-        spectra = self._spectra[0][:, None]
+        spectra = self._spectra[0][: self._stepping, None]
         variance = np.maximum(STEP_VARIANCE * np.minimum(spectra[..., -1:], 1) ** 2, 1)
         weighted = self._steps / spectra * np.sqrt(variance)
         factor = 1 / np.sqrt(1 + np.vecdot(weighted, self._steps * np.sqrt(variance)))
@@ -106,16 +144,17 @@ class StepModel:
         squares = np.square(y) @ (1 / spectra.T) + 1e-20
         posterior = special.log_softmax(prior - half * np.log(squares), axis=1)
         terms = np.square(y.astype(np.float32) @ filters).reshape(len(y), *factor.shape)
-        terms /= -squares[..., None].astype(np.float32)
+        terms /= -squares[:, : self._stepping, None].astype(np.float32)
         terms = np.log(np.maximum(terms + 1, 1e-6), out=terms)
         terms *= -half
         terms += factor
-        terms += posterior[..., None].astype(np.float32)
+        weights = posterior[:, : self._stepping] - np.log(np.exp(prior[: self._stepping]).sum())
+        terms += weights[..., None].astype(np.float32)
         return posterior, terms
 
     def curves(self, y: Floats) -> Floats:
         """The log Bayes factor of a step at each time, for each row."""
-        return np.asarray(_log_mean(self._weighed(y)[1], 1) + np.log(len(self._spectra[1])))
+        return np.asarray(_log_mean(self._weighed(y)[1], 1) + np.log(self._stepping))
 
     def wanders(self, y: Floats) -> bool:
         """Whether the likeliest spectrum is nearly a random walk's."""
@@ -146,21 +185,33 @@ class StepSearch(Statistic):
 
     series: Floats
     roles: NDArray[np.str_]
+    is_independent: bool = False
 
     @cached_property
     def _blocks(self) -> int:
         return len(self.series) // -(-len(self.series) // MOST_BLOCKS)
 
     @cached_property
-    def _coefficients(self) -> Floats:
-        """A row for each feature."""
+    def _means(self) -> Floats:
+        """A row for each feature, and a column for each block."""
         n = len(self.series)
-        return _cosines(stratum_means(self.series, np.arange(n) * self._blocks // n).T)
+        return stratum_means(self.series, np.arange(n) * self._blocks // n).T
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        return _cosines(self._means)
 
     @cached_property
     def _models(self) -> list[StepModel]:
         """One for each feature."""
-        models = {own: StepModel(len(self.series), self._blocks, own) for own in MEMORIES.values()}
+        n, period = (
+            len(self.series),
+            _period(self.series[:LONGEST_SAMPLE, self.roles == self.roles[0]]),
+        )
+        models = {
+            own: StepModel(n, self._blocks, 0 if self.is_independent else own, period)
+            for own in MEMORIES.values()
+        }
         return [models[MEMORIES[role]] for role in self.roles]
 
     @cached_property
@@ -180,21 +231,52 @@ class StepSearch(Statistic):
         return _log_mean(np.array([own for *_, own in self._members]) @ np.stack(curves, 1), 2)
 
     def seconds(self, count: int) -> float:
-        return cost.seconds(values=250 * count * len(self.roles) * self._blocks)
+        return cost.seconds(values=140 * count * len(self.roles) * self._blocks)
 
-    def simulated(self, count: int, rng: np.random.Generator) -> Draws:
+    def simulated(self, count: int, rng: np.random.Generator) -> Draws | None:
+        if self.is_independent:
+            return None
         nulls = [model.null(y) for model, y in zip(self._models, self._coefficients, strict=True)]
 
-        def batch(draws: slice, stream: np.random.Generator) -> Floats:
+        def draw(size: int, stream: np.random.Generator) -> list[Floats]:
             # The features share their signs, and so keep their dependence.
-            flips = signs(draws.stop - draws.start, self._blocks, stream)[1:]
-            chances = stream.random(len(flips))
-            return self._scores([null(flips, chances) for null in nulls])
+            flips, chances = signs(size, self._blocks, stream)[1:], stream.random(size)
+            return [null(flips, chances) for null in nulls]
+
+        return self._draws(draw, count, rng, f"{count} draws of the wild bootstrap", WITH_MEMORY)
+
+    def shortcut(self, count: int, rng: np.random.Generator) -> Draws:
+        """Permutations of the blocks, whose lengths differ by a row at most."""
+
+        def draw(size: int, stream: np.random.Generator) -> list[Floats]:
+            orders = shuffles(self._blocks, None, size, stream)
+            return [_cosines(means[orders]) for means in self._means]
+
+        return self._draws(draw, count, rng, f"{count} permutations", WITHOUT_MEMORY)
+
+    def _draws(
+        self,
+        draw: Callable[[int, np.random.Generator], list[Floats]],
+        count: int,
+        rng: np.random.Generator,
+        title: str,
+        about: About,
+    ) -> Draws:
+        def batch(draws: slice, stream: np.random.Generator) -> Floats:
+            return self._scores(draw(draws.stop - draws.start, stream))
 
         scores = seeded_map(batch, spans(count, BATCH), rng, "Drawing")
-        labels, prior, _ = zip(*self._members, strict=True)
-        found = DrawnScores(np.vstack([self._observed, *scores]), labels, np.array(prior))
-        return found.draws(f"{count} draws of the wild bootstrap", Details(about=ABOUT))
+        odds = np.vstack([self._observed, *scores]) + self._log_prior
+        strongest = self._members[odds[0].argmax()][0]
+        details = Details(parameters={"strongest": strongest}, about=ABOUT + about)
+        values = special.logsumexp(odds, axis=1) / np.log(10)
+        return Draws(
+            values, precision=SINGLE, title=title, interpret=lambda null: null.introduced(details)
+        )
+
+    @cached_property
+    def _log_prior(self) -> Floats:
+        return np.asarray(special.log_softmax(np.log([member[1] for member in self._members])))
 
     @cached_property
     def _observed(self) -> Floats:
@@ -203,7 +285,7 @@ class StepSearch(Statistic):
     @property
     def changed(self) -> list[Booleans]:
         """The features of the member with the best odds, and of any others that plainly step."""
-        best = np.argmax(self._observed + np.log([member[1] for member in self._members]))
+        best = np.argmax(self._observed + self._log_prior)
         plain = np.flatnonzero(self._observed > PLAIN_STEP)
         return [self._members[at][2] for at in np.union1d(plain, best)]
 
@@ -211,6 +293,12 @@ class StepSearch(Statistic):
     def drifts(self) -> bool:
         """Whether the first feature wanders about as a random walk does, a step or none."""
         return self._models[0].wanders(self._coefficients[0])
+
+
+def _period(series: Floats) -> int:
+    """The lag of a season, or 0. Differences leave it, and take off a step or a long memory."""
+    rho = autocorrelation(centred(np.diff(series, axis=0)))[2 : len(series) // 3]
+    return int(rho.argmax()) + 2 if rho.max() > SEASON_ERRORS / np.sqrt(len(series)) else 0
 
 
 def _cosines(blocks: Floats) -> Floats:

@@ -113,6 +113,31 @@ def test_a_season_behind_the_bar_does_not_hide_a_step():
     assert (result.estimate["change"], result.pvalue <= 0.01) == (71, True)
 
 
+def test_a_season_that_recalls_the_last_is_no_change():
+    # Spectra without a season would take a third of these for a step.
+    years = signal.lfilter([1], [1] + [0] * 11 + [-0.8], noise((30, 540)))[:, 300:]
+    found = [changepoint_test(y, n_resamples=59, rng=at).pvalue for at, y in enumerate(years)]
+    assert sum(p <= 0.05 for p in found) <= 3
+
+
+def test_rows_known_to_be_independent_show_a_smaller_step():
+    def rejections(step):
+        series = noise((30, 100)) + step * (np.arange(100) >= 50)
+        tests = [changepoint_test(y, null="permutation", n_resamples=59, rng=1) for y in series]
+        return sum(test.pvalue <= 0.05 for test in tests)
+
+    assert rejections(0) <= 4
+    assert rejections(1) >= 27
+
+
+def test_an_index_of_dates_is_the_time():
+    days = pd.date_range("2020-01-01", periods=60)
+    y = pd.Series(noise(60) + 10 * (days > days[24]), days, name="y").sample(frac=1, random_state=0)
+    assert changepoint_test(y, **FEW).estimate["change"] == days[24]
+    assert changepoint_test("~ y", y.to_frame(), **FEW).estimate["change"] == days[24]
+    assert serial_test(y, **FEW).pvalue == 0.005
+
+
 def test_memory_is_no_change():
     # A test that took the rows as independent would reject nearly all of these.
     walks = signal.lfilter([1], [1, -0.9], noise((40, 200)))[:, 100:]

@@ -15,6 +15,7 @@ import numpy as np
 
 from kstat.auto import kernel_test
 from kstat.checks import require_choice
+from kstat.classical.columnwise import Correlations, kruskal_tests, t_tests, wilcox_tests
 from kstat.classical.correlation import METHODS, Method, cor_test
 from kstat.classical.functional_correlation import functional_cor_test
 from kstat.classical.kolmogorov_smirnov import ks_test
@@ -134,6 +135,7 @@ ONE_RESPONSE = Requirement("one response", lambda traits: traits.response_width 
 TABLE = Requirement("categories on both sides", lambda traits: all(traits.has_levels))
 
 OF_GROUPS = (GROUPS, STRATA, PLAIN, MEASURED)
+OF_RANKS = (*OF_GROUPS, ONE_RESPONSE)
 OF_BLOCKS = (TWO_SIDES, STRATA, PLAIN)
 OF_COLUMNS = (TWO_SIDES, PLAIN, ORDERED, ONE_EACH)
 
@@ -144,6 +146,7 @@ class RegisteredTest:
 
     ``seconds`` estimates the time of so many draws, for a test that can be slow. ``measure`` is
     the statistic of a test with fixed kernels, which a study may compute for many pairs at once.
+    ``columnwise`` gives a classical test's p-values for many columns at once.
     """
 
     function: Callable[..., Any]
@@ -152,6 +155,18 @@ class RegisteredTest:
     seconds: Callable[[FormulaTraits, int], float] = lambda traits, draws: 0.0
     measure: KernelTest | None = None
     label: str = ""
+    columnwise: Callable[..., Any] | None = None
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is one of kstat's functions, or a ``partial`` of one."""
+        function = getattr(self.function, "func", self.function)
+        return getattr(function, "__module__", "").startswith("kstat.")
+
+    @property
+    def is_of_one_variable(self) -> bool:
+        function = getattr(self.function, "func", self.function)
+        return function in (gof_test, serial_test, changepoint_test)
 
     @property
     def name(self) -> str:
@@ -193,7 +208,8 @@ def _local_seconds(traits: FormulaTraits, draws: int) -> float:
 
 def _correlation(method: Method, detects: str, *more: Requirement) -> RegisteredTest:
     function = partial(cor_test, method=method)
-    return RegisteredTest(function, detects, (*OF_COLUMNS, *more), label=f"cor_test ({method})")
+    label, requirements = f"cor_test ({method})", (*OF_COLUMNS, *more)
+    return RegisteredTest(function, detects, requirements, label=label, columnwise=Correlations)
 
 
 def _normality(method: Textbook, name: str, detects: str) -> RegisteredTest:
@@ -209,11 +225,11 @@ _TESTS = (
     RegisteredTest(dcov_test, "any dependence", (STRATA,), measure=DCOV),
     RegisteredTest(kci_test, "any dependence left", (TWO_SIDES, GIVEN)),
     RegisteredTest(hsconic_test, "any dependence left", (TWO_SIDES, GIVEN), _local_seconds),
-    RegisteredTest(t_test, "a difference in mean", (GROUPS, PLAIN, MEASURED)),
-    RegisteredTest(wilcox_test, "a shift, or unlike spreads", (*OF_GROUPS, ONE_RESPONSE)),
-    RegisteredTest(kruskal_test, "a shift, or unlike spreads", (*OF_GROUPS, ONE_RESPONSE)),
-    RegisteredTest(ks_test, "any difference, best a shift", (*OF_GROUPS, ONE_RESPONSE)),
-    RegisteredTest(runs_test, "any difference, weakly", (*OF_GROUPS, ONE_RESPONSE)),
+    RegisteredTest(t_test, "a difference in mean", (GROUPS, PLAIN, MEASURED), columnwise=t_tests),
+    RegisteredTest(wilcox_test, "a shift, or unlike spreads", OF_RANKS, columnwise=wilcox_tests),
+    RegisteredTest(kruskal_test, "a shift, or unlike spreads", OF_RANKS, columnwise=kruskal_tests),
+    RegisteredTest(ks_test, "any difference, best a shift", OF_RANKS),
+    RegisteredTest(runs_test, "any difference, weakly", OF_RANKS),
     RegisteredTest(friedman_rafsky_test, "any difference, weakly", OF_GROUPS, _tree_seconds),
     _correlation("pearson", "a straight-line trend"),
     _correlation("spearman", "a monotonic trend"),
@@ -242,7 +258,7 @@ _NAMES: dict[str, RegisteredTest] = {
     **NORMALITY_TESTS,
     "serial_test": RegisteredTest(serial_test, "dependence on the past"),
     "changepoint_test": RegisteredTest(changepoint_test, "a change at some time"),
-    "cor_test": RegisteredTest(cor_test),
+    "cor_test": RegisteredTest(cor_test, columnwise=Correlations),
     # It asks another question than the tests of equal distributions, so it is run only by name.
     "dispersion_test": RegisteredTest(dispersion_test, "a difference in spread", (GROUPS, STRATA)),
     **{str(method): TESTS[f"cor_test ({method})"] for method in METHODS},

@@ -117,6 +117,11 @@ class Frame:
         column = read_column(name, np.where(gaps[:, None], np.nan, np.zeros(len(parts))))
         return replace(column, notes=tuple(note for part in parts for note in part.notes))
 
+    def admit(self, name: str, values: Any) -> None:
+        """Take in a column that the data lack."""
+        if name not in self._keys and name not in self._typed:
+            self._typed[name] = read_column(name, values)
+
     def admit_index(self, name: str) -> None:
         """Let a name that is no column stand for a level of the index; "index" for its only one."""
         entries = self._data.values() if isinstance(self._data, Mapping) else [self._data]

@@ -5,15 +5,15 @@ groups' variances before any weighting or matching. One denominator serves both 
 they differ only where the means do (Stuart 2010; Austin and Stuart 2015).
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from kstat.errors import KstatError
+from kstat.errors import KstatError, first_few
 from kstat.estimation.comparison import Comparison, Response
 from kstat.formula import ModelFrame
 from kstat.formula.terms import Terms
@@ -23,10 +23,11 @@ from kstat.render.numbers import count, number
 from kstat.results import About, Description, Table
 from kstat.results.groups import measures
 from kstat.results.wording import plain
+from kstat.runtime import parallel_map
 
 # Cited: the usual bound on a negligible standardised difference (Austin and Stuart 2015).
 NEGLIGIBLE = 0.1
-MOST_DRAWN = 40
+MOST_DRAWN, MOST_NOTES = 40, 3
 COLUMNS = ("variable", "difference_before", "difference_after", "smd_before", "smd_after")
 
 ABOUT = About(
@@ -36,29 +37,54 @@ ABOUT = About(
 )
 
 
+ModelOf = Callable[[Terms], ModelFrame]
+
+
 def balance_frame(
-    models_of: Callable[[Terms], tuple[ModelFrame, ModelFrame]], covariates: Iterable[Terms]
-) -> pd.DataFrame:
-    """From each covariate against the groups, before and after. The worst before comes first."""
-    rows: list[tuple[object, ...]] = []
-    for covariate in covariates:
-        # It may be constant on the rows that are left, or too few sets may hold every group.
-        with suppress(KstatError):
-            rows += _rows(*models_of(covariate))
-    frame = pd.DataFrame(rows, columns=list(COLUMNS))
+    before: ModelOf, after: ModelOf, covariates: Sequence[Terms], how: str
+) -> tuple[pd.DataFrame, list[str]]:
+    """From each covariate against the groups, the worst before coming first; and notes.
+
+    A covariate that cannot be compared afterwards keeps its rows, which have NaN there.
+    """
+    causes: dict[str, str] = {}
+
+    def rows_of(covariate: Terms) -> list[tuple[object, ...]]:
+        earlier, later = [], None
+        try:
+            first = before(covariate)
+            if not (earlier := _responses(first)):
+                raise KstatError("it has no mean, or too many categories")
+            later = _gaps_after(first, after(covariate))
+        except KstatError as error:
+            causes[covariate[0].name] = str(error).rstrip(".")
+        return [_row(response, later) for response in earlier]
+
+    found = parallel_map(rows_of, covariates, "Balance", is_small=True)
+    frame = pd.DataFrame(chain.from_iterable(found), columns=list(COLUMNS))
     worst_first = frame.sort_values("smd_before", key=abs, ascending=False, kind="stable")
-    return worst_first.reset_index(drop=True)
+    notes = [
+        f"The balance of {first_few([name for name in causes if causes[name] == cause], 10)} "
+        f"after {how} is not known: {cause}."
+        for cause in dict.fromkeys(causes.values())
+    ]
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"In all, that of {count(len(causes), 'covariate')} is not known."]
+    return worst_first.reset_index(drop=True), notes
 
 
-def _rows(before: ModelFrame, after: ModelFrame) -> Iterator[tuple[object, ...]]:
-    if before.blocks[1].variables[0].levels != after.blocks[1].variables[0].levels:
-        return
-    later = {each.name: each for each in _responses(after)}
-    for response in _responses(before):
-        spread = _pooled_deviation(response)
-        # A level that matching has left out altogether has a share of 0 in every group.
-        gaps = _gap(response), _gap(later[response.name]) if response.name in later else 0.0
-        yield plain(response.name), *gaps, *(gap / spread if spread else np.nan for gap in gaps)
+def _gaps_after(before: ModelFrame, after: ModelFrame) -> dict[str, float]:
+    [groups], [left] = before.blocks[1].variables, after.blocks[1].variables
+    if lost := [level for level in groups.levels if level not in left.levels]:
+        raise KstatError(f"no row of the group {first_few(lost)} is left that has it")
+    return {response.name: _gap(response) for response in _responses(after)}
+
+
+def _row(response: Response, later: dict[str, float] | None) -> tuple[object, ...]:
+    spread = _pooled_deviation(response)
+    # A level that matching has left out altogether has a share of 0 in every group.
+    gaps = _gap(response), np.nan if later is None else later.get(response.name, 0.0)
+    return plain(response.name), *gaps, *(gap / spread if spread else np.nan for gap in gaps)
 
 
 def _responses(model: ModelFrame) -> list[Response]:
@@ -90,7 +116,8 @@ class BalancedScreen(Table):
     ----------
     balance : DataFrame
         A row for each column or level: the groups' ``difference_before`` and ``difference_after``,
-        and the standardised differences ``smd_before`` and ``smd_after``.
+        and the standardised differences ``smd_before`` and ``smd_after``. Those after are NaN
+        where the groups can no longer be compared, and a note says why.
     """
 
     balance: pd.DataFrame
@@ -121,11 +148,17 @@ class BalancedScreen(Table):
 
 def _finding(balance: pd.DataFrame, how: str) -> str:
     before, after = balance["smd_before"].abs(), balance["smd_after"].abs()
-    worst = balance["variable"].iloc[int(after.fillna(0).argmax())]
-    return (
+    worst, unknown = balance["variable"].iloc[int(after.fillna(0).argmax())], after.isna().sum()
+    start = (
         f"Of {count(len(balance), 'standardised difference')}, {(before > NEGLIGIBLE).sum():,} "
-        f"exceeded {NEGLIGIBLE} before {how} and {(after > NEGLIGIBLE).sum():,} after it, when the "
-        f"largest was {number(after.max(), 2)} ({worst})."
+        f"exceeded {NEGLIGIBLE} before {how}"
+    )
+    if unknown == len(after):
+        return f"{start}; none is known after it."
+    rest = f" For {unknown:,} it is not known." if unknown else ""
+    return (
+        f"{start} and {(after > NEGLIGIBLE).sum():,} after it, when the largest was "
+        f"{number(after.max(), 2)} ({worst}).{rest}"
     )
 
 

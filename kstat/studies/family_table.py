@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.formula import ModelFrame
 from kstat.render.figures import Axis, Bars, Color, Dots, Figure, Heat, Layer, Line, Panel
 from kstat.render.numbers import count, listing, number, p_clause, percent
 from kstat.results import About, Figures, Table
 from kstat.results.null import is_floor
-from kstat.studies.directions import signed_effects
+from kstat.studies.directions import SignedEffect, SignedEffects
 from kstat.studies.multiplicity import ADJUSTMENTS, STEP_UP, HypothesisFamily
 
 MOST_NAMED = 3
@@ -30,32 +29,37 @@ def family_table(
     title: str,
     about: About,
     notes: Sequence[str],
-    model_of: Callable[[int], ModelFrame],
+    signed: Callable[[Integers], SignedEffects],
     signed_pairs: tuple[int, int] | None = None,
 ) -> Table:
     """The tests that were run, the strongest first.
 
-    A pair's two names stand under ``columns``, and a finding is that they ``verb``. Signed
-    effects come from each test's ``model_of``: for all pairs or, given the least and the most
-    ``signed_pairs``, for the significant ones.
+    A pair's two names stand under ``columns``, and a finding is that they ``verb``. Effects
+    that are ``signed`` are found for all pairs or, given the least and the most ``signed_pairs``,
+    for the significant ones.
     """
-    plan, tested, adjusted = family.options, family.tested, family.adjusted()
-    order = tested[np.lexsort((-family.effect[tested], family.pvalue[tested], adjusted[tested]))]
-    pairs, names = family.pairs[order], pd.Index(family.names)
+    plan, adjusted = family.options, family.adjusted()
+    sizes = np.abs(family.effect)
+    order = family.ranking(adjusted)
+    pairs, names, is_found = family.pairs[order], pd.Index(family.names), adjusted <= plan.alpha
+    found = int(is_found.sum())
+    effects = signed(order if signed_pairs is None else order[: np.clip(found, *signed_pairs)])
+    places = np.minimum(np.arange(len(order)), len(effects))
+    cells = zip(SignedEffect._fields, zip(*effects, SignedEffect(), strict=True), strict=True)
     frame = pd.DataFrame(
         {
             **{column: names.take(pairs[:, k]) for k, column in enumerate(columns)},
             **{name: getattr(family, name)[order] for name in ("n", "statistic", "effect")},
             "p_value": family.pvalue[order],
             "p_adjusted": adjusted[order],
-            "significant": adjusted[order] <= plan.alpha,
+            "significant": is_found[order],
             "null": family.null[order],
-        }
+            **{name: pd.Index(values).take(places) for name, values in cells},
+        },
+        copy=False,
     )
-    found = int(frame["significant"].sum())
-    chosen = order if signed_pairs is None else order[: np.clip(found, *signed_pairs)]
-    signed = signed_effects(model_of, chosen, family.call, plan.alpha)
-    frame = frame.join(signed).fillna({"measure": "", "direction": ""})
+    # A correlation has a sign, and a test of the user's may have no effect.
+    has_effects, drawn = bool(np.isfinite(sizes[order]).all()), frame.assign(effect=sizes[order])
     method, *references = ADJUSTMENTS[plan.adjust]
     rate = (
         "expected share of false findings"
@@ -63,10 +67,11 @@ def family_table(
         else "chance of any false finding"
     )
     figures: Figures = {
-        "map": partial(_heat_map, frame, pairs, list(family.names)),
-        "effects": partial(_effects, frame, columns),
+        "map": partial(_heat_map, drawn, pairs, list(family.names)),
+        "effects": partial(_effects, drawn, columns),
         "pvalues": partial(_quantile_plot, frame["p_value"].to_numpy(), found),
     }
+    figures = figures if has_effects else {"pvalues": figures["pvalues"]}
     adjustment = (
         f"The {count(len(frame), 'p-value')} were adjusted by {method}, which holds the {rate} "
         f"to {percent(plan.alpha)}. Draws were added where a p-value was too coarse for that."
@@ -77,6 +82,7 @@ def family_table(
     )
     has_signs = bool(frame["estimate"].notna().any())
     how, kind, best = f"adjusted by {method}", "adjusted", order[0]
+    effect = f"effect {number(family.effect[best], 2)}, " if has_effects else ""
     if plan.adjust == "none":
         how = kind = "unadjusted"
         adjustment = "The p-values were not adjusted for their number."
@@ -86,14 +92,20 @@ def family_table(
         summary=(
             f"Of {count(len(order), 'pair')}, {f'{found:,}' if found else 'none'} can be said to "
             f"{verb} at the {percent(plan.alpha)} level, {how}. The evidence is strongest for "
-            f"{family.label(best)} (effect {number(family.effect[best], 2)}, {kind} "
-            f"{p_clause(adjusted[best])})."
+            f"{family.label(best)} ({effect}{kind} {p_clause(adjusted[best])})."
         ),
-        shown=(*columns, "n", "effect", "p_value", "p_adjusted", *_SIGNED * has_signs),
+        shown=(
+            *columns,
+            "n",
+            *["effect"] * has_effects,
+            "p_value",
+            "p_adjusted",
+            *_SIGNED * has_signs,
+        ),
         facts=(
             ("Pairs tested", f"{len(frame):,}"),
             ("Significant", f"{found:,}", f"at {percent(plan.alpha)}, {kind}"),
-            ("Largest effect", number(frame["effect"].max(), 2)),
+            *([("Largest effect", number(sizes[order].max(), 2))] if has_effects else []),
         ),
         notes=(*notes, *_refusal_notes(family), *_coarseness_notes(family, adjusted)),
         figures=figures,

@@ -22,6 +22,7 @@ from kstat.nulls.resampled import SINGLE, resampled_pvalue, tie_margin
 from kstat.results import HTest, NullDistribution
 from kstat.results.null import is_floor
 from kstat.runtime import compiled, parallel_map, require_memory
+from kstat.studies.named import ReturnError
 
 Done = TypeVar("Done")
 
@@ -144,14 +145,15 @@ class HypothesisFamily:
         self.size = size = len(pairs)
         self.n, self.draws = np.zeros((2, size), dtype=np.int64)
         self.statistic, self.effect = np.zeros((2, size))
-        self.pvalue, self.null = np.ones(size), np.full(size, "spectral", dtype=object)
+        self.pvalue, self.null = np.ones(size), np.array(["spectral"], dtype=object).repeat(size)
         self.refusals: dict[int, str] = {}
         self._max_t: Floats | None = None
 
     @property
     def tested(self) -> Integers:
         """The tests that were run."""
-        return np.delete(np.arange(self.size), list(self.refusals))
+        every = np.arange(self.size)
+        return np.delete(every, list(self.refusals)) if self.refusals else every
 
     def label(self, test: int) -> str:
         """A pair in words."""
@@ -164,20 +166,32 @@ class HypothesisFamily:
         out[tested] = adjusted(raw, self.options.adjust) if self._max_t is None else self._max_t
         return out
 
+    def ranking(self, adjusted: Floats) -> Integers:
+        """The tests that were run, by their adjusted p-values, their own, and their effects."""
+        tested = self.tested
+        order = tested[np.argsort(self.pvalue[tested])]
+        if self._max_t is None and np.diff(self.pvalue[order]).all():
+            return order
+        keys = -np.abs(self.effect[tested]), self.pvalue[tested], adjusted[tested]
+        return tested[np.lexsort(keys)]
+
     def resample(
         self,
         attempt: Callable[[int, Call], PairResult],
         chosen: Integers | None = None,
         limit: int = MOST_RESAMPLES,
+        first: int | None = None,
     ) -> None:
         """Run the chosen tests, or all, and again with ten times the draws while they are too few.
 
         A test goes on only while few draws have reached its statistic, which keeps its p-value
         valid. One that has a limit law's p-value keeps it where that is beyond the draws' reach.
+        The ``first`` round has so many draws, or the user's number; by default it has fewer in a
+        larger family.
         """
         options, by_law = self.options, self.pvalue.copy()
         chosen = np.arange(self.size) if chosen is None else chosen
-        count = min(options.first_draws(self.size), limit)
+        count = options.most or first if first else min(options.first_draws(self.size), limit)
         while len(chosen):
             call = self.call.with_options(n_resamples=count)
             for test, result in self._each(attempt, chosen, call):
@@ -235,6 +249,8 @@ class HypothesisFamily:
         def guarded(test: int) -> Done | KstatError:
             try:
                 return work(test, call)
+            except ReturnError:
+                raise
             except KstatError as error:
                 return error.with_traceback(None)
 

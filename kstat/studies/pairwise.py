@@ -24,6 +24,7 @@ from kstat.registry import lookup
 from kstat.render.text import omission_notes
 from kstat.results import About, Table
 from kstat.results.groups import GroupSummary
+from kstat.studies.directions import SignedEffects, group_differences, signed_effects
 from kstat.studies.family_table import family_table
 from kstat.studies.multiplicity import FamilyOptions, HypothesisFamily, PairResult, with_distances
 
@@ -140,6 +141,12 @@ def pairwise(
         rows = rows_of(pair)
         return kernel_problem(chosen, call, _two_groups(model, rows)), rows
 
+    def signed(tests: Integers) -> SignedEffects:
+        known = dict(enumerate(group_differences(model, pairs, plan.alpha)))
+        return signed_effects(
+            lambda pair: model.take(rows_of(pair)), tests, call, plan.alpha, known
+        )
+
     family = HypothesisFamily(plan, call, levels, pairs)
     if plan.adjust == "maxT":
         family.permute_jointly(ResamplingScheme(model.n, strata), member)
@@ -157,7 +164,7 @@ def pairwise(
         f"Which groups of {model.blocks[1].name} differ in {model.blocks[0].name}{given}?",
         About("Each pair of groups was tested on its own rows.") + about,
         (*model.notes, *omission_notes(model.n_dropped)),
-        lambda pair: model.take(rows_of(pair)),
+        signed,
     )
     differ = bool(table.frame["significant"].any())
     return replace(table, groups=GroupSummary.of(model, differ, plan.alpha, groups=True))

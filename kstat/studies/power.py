@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from kstat.render.figures import Axis, Band, Dots, Figure, Intervals, Layer, Lin
 from kstat.render.numbers import count, listing, number, percent
 from kstat.results import About, Table
 from kstat.runtime import joblib_map, parallel_map, require_memory, spans, working
+from kstat.studies.named import pvalue_of
 
 Cell = dict[str, Any]
 Grid = Mapping[str, Any] | Iterable[Mapping[str, Any]] | pd.DataFrame | None
@@ -189,7 +189,7 @@ class Simulation:
                     except KstatError as error:
                         refusals.setdefault(label, str(error))
                     else:
-                        row[column] = _pvalue(result, label)
+                        row[column] = pvalue_of(result, label)
         return out, refusals
 
     def _data_set(self, cell: Cell, rng: np.random.Generator) -> tuple[str, Any]:
@@ -245,15 +245,6 @@ def _cells(grid: Grid) -> list[Cell]:
         {str(name): v.item() if isinstance(v, np.generic) else v for name, v in cell.items()}
         for cell in cells
     ]
-
-
-def _pvalue(result: object, label: str) -> float:
-    pvalue = getattr(result, "pvalue", result)
-    if isinstance(pvalue, bool) or not (isinstance(pvalue, Real) and 0 <= float(pvalue) <= 1):
-        raise KstatError(
-            f"{label} must return a p-value, or a result that has a pvalue; it gave {pvalue!r}"
-        )
-    return float(pvalue)
 
 
 def _simulate(

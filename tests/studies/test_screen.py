@@ -266,7 +266,7 @@ def test_what_cannot_be_tested_is_named_and_not_counted(options):
     ("formula", "options", "message"),
     [
         ("~ .", {"adjust": "sidak"}, "adjust must be"),
-        ("~ .", {"test": "t_test"}, "test must be"),
+        ("~ .", {"test": "anything"}, "neither a function nor the name"),
         ("~ .", {"test": "dcov", "bandwidth": 1}, "no meaning"),
         ("~ .", {"exponent": 0.5}, "exponent"),
         ("~ .", {"bandwidth": "adaptive"}, "one bandwidth"),

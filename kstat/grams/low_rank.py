@@ -183,7 +183,7 @@ class LowRankGrams(CentredGrams):
         strata: Strata | None,
         epsilon: float | None,
     ) -> None:
-        self.n, self.strata, self.epsilon = blocks[0].n, strata, epsilon
+        self.n, self.blocks, self.strata, self.epsilon = blocks[0].n, blocks, strata, epsilon
         self.points = (blocks[0].points, blocks[1].points)
         self.maps, self.mass = maps, blocks[0].points.mass
         if epsilon is not None and strata is None:
@@ -223,15 +223,14 @@ class LowRankGrams(CentredGrams):
     @cached_property
     def features(self) -> tuple[Features, Features]:
         """Both sides' features over their ``sizes``, in single precision; centred if dense."""
-        wider = int(self.maps[1].rank >= self.maps[0].rank)
-        # One side at least must be dense, to be centred.
-        both_sparse = all(m.is_sparse for m in self.maps)
-        keep_sparse = [
-            m.is_sparse and self.strata is None and (side == wider or not both_sparse)
-            for side, m in enumerate(self.maps)
-        ]
-        y, x = (self._stored(side, keep_sparse[side]) for side in (0, 1))
+        y, x = (self._stored(side, self._sparse == side and not self.strata) for side in (0, 1))
         return y, x
+
+    @property
+    def _sparse(self) -> int | None:
+        """The side whose indicators stay sparse in the draws. The other's centring serves both."""
+        ranks = [m.rank * m.is_sparse for m in self.maps]
+        return int(ranks[1] >= ranks[0]) if any(ranks) and self.epsilon is None else None
 
     def _stored(self, side: int, keep_sparse: bool) -> Features:
         features, points = self.maps[side], self.points[side]
@@ -271,7 +270,10 @@ class LowRankGrams(CentredGrams):
         return d * self.sizes[0] ** 2, e * self.sizes[1] ** 2
 
     def permuted(self, permutations: Permutations) -> Floats:
-        y, x = map(Family.single, self.features)
+        y, x = (
+            Family.single(self._stored(side, True) if side == self._sparse else features)
+            for side, features in enumerate(self.features)
+        )
         return self._single(permuted_scores(y, x, permutations, self.strata))
 
     def in_blocks(self, count: int, rng: np.random.Generator) -> Floats:
@@ -301,7 +303,8 @@ class LowRankGrams(CentredGrams):
     @property
     def _widths(self) -> tuple[int, int]:
         y, x = (
-            SPARSE_WIDTH if m.is_sparse else max(m.rank - (m.kept is None), 1) for m in self.maps
+            SPARSE_WIDTH if side == self._sparse else max(m.rank - (m.kept is None), 1)
+            for side, m in enumerate(self.maps)
         )
         return y, x
 

@@ -10,8 +10,9 @@ from kstat.arrays import Floats, Integers
 from kstat.errors import KstatError
 from kstat.grams.centred import SAMPLE_ROWS, CentredGrams, Strata
 from kstat.grams.dense import DenseGrams
+from kstat.grams.levels import LevelGrams
 from kstat.grams.low_rank import LARGEST_COVARIANCE, LowRankGrams
-from kstat.grams.sorting import SortedGrams, can_sort
+from kstat.grams.sorting import SortedGrams, can_sort, has_many_cells
 from kstat.grams.tiled import TiledGrams
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.features import TOLERANCE, FeatureMap, exact_features, feature_map, nystrom
@@ -75,6 +76,8 @@ class BlockPair:
         plain = self.epsilon is None and self.strata is None and self.masses is None
         if plain and can_sort(self.y, self.x):
             return SortedGrams(self.y, self.x, may_hold=self.n <= DENSE_ROWS)
+        if levels := self._as_levels():
+            return levels
         if self.n <= DENSE_ROWS:
             if factors := self._few_features():
                 return factors
@@ -101,7 +104,7 @@ class BlockPair:
         self, grams: CentredGrams, is_affordable: Callable[[CentredGrams], bool]
     ) -> CentredGrams:
         """``grams``, or under ``rank="auto"`` one of a rank low enough to be affordable."""
-        if self.rank != "auto" or self.n <= DENSE_ROWS:
+        if self.rank != "auto" or self.n <= DENSE_ROWS or has_many_cells(self.y, self.x):
             return grams
         for rank in COARSE_RANKS:
             if is_affordable(grams):
@@ -128,6 +131,15 @@ class BlockPair:
 
     def _dense(self) -> DenseGrams:
         return DenseGrams(self.y, self.x, self.strata, self.epsilon)
+
+    def _as_levels(self) -> LevelGrams | None:
+        is_suited = self.masses is None and (self.strata is None) != (self.epsilon is None)
+        if not (is_suited and self.n > SAMPLE_ROWS and has_many_cells(self.y, self.x)):
+            return None
+        y, x = exact_features(self.y), exact_features(self.x)
+        if not (y and x) or max(y.rank, x.rank) > LARGEST_COVARIANCE:
+            return None
+        return LevelGrams((self.y, self.x), (y, x), self.strata, self.epsilon)
 
     def _few_features(self) -> LowRankGrams | None:
         """Features that are exact to rounding, as a smooth kernel on one column has."""

@@ -37,11 +37,16 @@ def is_line(block: KernelBlock) -> bool:
 
 def can_sort(y: KernelBlock, x: KernelBlock) -> bool:
     """Whether `SortedGrams` suits the two blocks."""
-    factors = [weights for side in (y, x) if (weights := side.level_weights()) is not None]
     columns = [side for side in (y, x) if side.level_weights() is None]
     if not columns:
-        return len(factors[0]) * len(factors[1]) >= FEWEST_CELLS
+        return has_many_cells(y, x)
     return all(map(is_line, columns)) or all(map(_is_decay, columns))
+
+
+def has_many_cells(y: KernelBlock, x: KernelBlock) -> bool:
+    """Whether the blocks are two factors whose table is too large for their features."""
+    rows, columns = y.level_weights(), x.level_weights()
+    return rows is not None and columns is not None and len(rows) * len(columns) >= FEWEST_CELLS
 
 
 def _is_decay(block: KernelBlock) -> bool:
@@ -110,13 +115,20 @@ class Lines(NamedTuple):
         return np.column_stack([n[y], sides[y], sides[x], *mixed])
 
 
-class _Levels:
+class Levels:
     """The kernel weights[level]·δ."""
 
-    def __init__(self, block: KernelBlock, weights: Floats) -> None:
-        self.codes, self.weights = block.points.nominal[0].astype(np.uint32), weights
+    def __init__(self, codes: Integers, weights: Floats) -> None:
+        self.codes, self.weights = codes.astype(np.uint32), weights
         totals = weights * np.bincount(self.codes)
         self.margins = Margins(totals[self.codes], weights[self.codes], float(totals @ totals))
+
+    @classmethod
+    def of(cls, block: KernelBlock) -> "Levels":
+        """From a block that has `level_weights`."""
+        weights = block.level_weights()
+        assert weights is not None
+        return cls(block.points.nominal[0], weights)
 
     @cached_property
     def order(self) -> Integers:
@@ -124,7 +136,7 @@ class _Levels:
 
     def crosses(self, other: "_Side", rows: Integers) -> Floats:
         """⟨K, L⟩ between this side in its ``order`` and the other in each order of ``rows``."""
-        assert isinstance(other, _Levels)
+        assert isinstance(other, Levels)
         terms, own = np.empty(rows.shape), self.codes[self.order]
         _count_matches(own, other.codes[rows], other.weights, terms)
         return np.asarray(terms @ self.weights[own])
@@ -154,11 +166,11 @@ class _Line:
         )
 
     def crosses(self, other: "_Side", rows: Integers) -> Floats:
-        """As `_Levels.crosses`."""
+        """As `Levels.crosses`."""
         if isinstance(other, _Line):
             pairs = np.column_stack([np.zeros(len(rows), np.intp), np.arange(len(rows))])
             return np.asarray(self._rising.products(other.lines.shuffled(rows), pairs)[0] / 4)
-        assert isinstance(other, _Levels)
+        assert isinstance(other, Levels)
         y = self._rising.values[0]
         return other.within(y + 1j, 1 - 1j * y, rows)
 
@@ -176,8 +188,8 @@ class _Decay:
         self.margins = Margins(sums[self.ranks], np.ones(block.n), float(square))
 
     def crosses(self, other: "_Side", rows: Integers) -> Floats:
-        """As `_Levels.crosses`."""
-        if isinstance(other, _Levels):
+        """As `Levels.crosses`."""
+        if isinstance(other, Levels):
             pairs = other.within(self.growth + 0j, 1 / self.growth + 0j, rows)
             return np.asarray(2 * pairs + other.margins.diagonal.sum())
         assert isinstance(other, _Decay)
@@ -189,12 +201,12 @@ class _Decay:
         return np.asarray(2 * terms.sum(axis=1) + n)
 
 
-_Side = _Levels | _Line | _Decay
+_Side = Levels | _Line | _Decay
 
 
 def _side(block: KernelBlock) -> _Side:
-    if (weights := block.level_weights()) is not None:
-        return _Levels(block, weights)
+    if block.level_weights() is not None:
+        return Levels.of(block)
     return _Line(block) if is_line(block) else _Decay(block)
 
 
@@ -213,7 +225,7 @@ class SortedGrams(MatrixFreeGrams):
     @property
     def _step(self) -> int:
         """1 if y is the side to be sorted, and -1 if x is."""
-        return -1 if isinstance(self._sides[0], _Levels) else 1
+        return -1 if isinstance(self._sides[0], Levels) else 1
 
     def _sums(self) -> GramSums:
         (y, x), (leader, other) = self._sides, self._sides[:: self._step]

@@ -10,7 +10,7 @@ from kstat.kernels.base import Kernel
 from kstat.kernels.delta import Delta
 from kstat.kernels.points import Points, Rows
 from kstat.kernels.radial import Distance, Smooth
-from kstat.runtime import parallel_map, spans
+from kstat.runtime import checkpoint, parallel_map, spans
 
 TILE = 256
 
@@ -65,6 +65,7 @@ class KernelBlock:
         def fill(i: int) -> None:
             rows, left = tiles[i]
             for columns, right in tiles[: i + 1]:
+                checkpoint()
                 tile = self.kernel.gram(left, right)
                 out[rows, columns] = tile
                 out[columns, rows] = tile.T

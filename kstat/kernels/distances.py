@@ -8,19 +8,45 @@ from kstat.kernels.points import Points
 from kstat.runtime import compiled, parallel_map, spans
 
 EXACT_ROWS = 2000
-STRIP_ROWS = 256
+STRIP_ROWS, STRIP_WORK = 256, 2e9
+# From timings: with so many columns and rows, a matrix product gives the distances sooner.
+PRODUCT_WIDTH, PRODUCT_ROWS = 32, 16
 # Either side of the middle, by more than rounding error.
 HALVES = np.array([1 - 1e-10, 1 + 1e-10])
 
 
 def separations(a: Points, b: Points, power: int = 2, mismatch: float = 0.0) -> Floats:
     """Σ|a_k - b_k|^power over the numeric columns, plus ``mismatch`` for each unequal level."""
-    out = np.empty((a.n, b.n))
-    _sum_differences(a.coordinates, b.coordinates, power == 2, out)
+    if power == 2 and a.width >= PRODUCT_WIDTH and min(a.n, b.n) >= PRODUCT_ROWS:
+        with np.errstate(over="ignore", invalid="ignore"):
+            out = a.coordinates.T @ b.coordinates
+        _from_products(a.coordinates, b.coordinates, out)
+    else:
+        out = np.empty((a.n, b.n))
+        _sum_differences(a.coordinates, b.coordinates, power == 2, out)
     if mismatch:
         for left, right in zip(a.nominal, b.nominal, strict=True):
             out += mismatch * (left[:, None] != right)
     return out
+
+
+@compiled
+def _from_products(a: Floats, b: Floats, out: Floats) -> None:
+    """Turn inner products into squared distances. Those that would lose digits are summed anew."""
+    left, right = np.zeros(a.shape[1]), np.zeros(b.shape[1])
+    for k in range(len(a)):
+        for i in range(len(left)):
+            left[i] += a[k, i] ** 2
+        for j in range(len(right)):
+            right[j] += b[k, j] ** 2
+    for i in range(len(left)):
+        for j in range(len(right)):
+            square = left[i] + right[j] - 2 * out[i, j]
+            if not square > 1e-3 * (left[i] + right[j]):
+                square = 0.0
+                for k in range(len(a)):
+                    square += (a[k, i] - b[k, j]) ** 2
+            out[i, j] = square
 
 
 @compiled
@@ -84,7 +110,10 @@ def _middle(points: Points, power: int, mismatch: float) -> tuple[float, float] 
         first = rows.start * (rows.start - 1) // 2
         pairs[first : rows.stop * (rows.stop - 1) // 2] = strip[below]
 
-    list(parallel_map(fill, spans(points.n, STRIP_ROWS), "Bandwidth"))
+    strips = spans(
+        points.n, int(np.clip(STRIP_WORK / points.n / (points.width or 1), 16, STRIP_ROWS))
+    )
+    list(parallel_map(fill, strips, "Bandwidth"))
     positive = np.count_nonzero(pairs)
     if not positive:
         return None

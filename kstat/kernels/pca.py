@@ -6,15 +6,18 @@ kernel at the rows, with squared length λ (Schölkopf, Smola and Müller 1998).
 """
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import stratum_means
 from kstat.errors import KstatError
 from kstat.masses import mean
+from kstat.runtime import checkpoint, spans
 
 # Eigenvalues within this share of each other count as equal.
 EQUAL_EIGENVALUES = 1e-6
+# The multiplications in one call of LAPACK, which Ctrl-C cannot interrupt.
+PIECE = 8e9
 
 
 def double_centre(
@@ -78,14 +81,35 @@ def ridge_residuals(gram: Floats, epsilon: float, name: str, of: Floats | None =
     n = len(gram)
     gram /= n * epsilon
     gram.flat[:: n + 1] += 1
-    root, failed = lapack.dpotrf(gram.T, overwrite_a=True)
+    panels = spans(n, n if n**3 <= PIECE else max(32, int(PIECE / n**2)))
+    root, failed = _cholesky(gram, panels)
     if failed:
         raise KstatError(
             f"epsilon = {epsilon:g} is lost in the rounding error of the kernel on {name}; "
             "use a larger one"
         )
-    if of is not None:
-        return np.asarray(lapack.dpotrs(root, of)[0])
+    if of is not None or len(panels) > 1:
+        out = np.eye(n) if of is None else np.array(of, dtype=float).reshape(n, -1)
+        for some in spans(out.shape[1], panels[0].stop):
+            checkpoint()
+            out[:, some] = lapack.dpotrs(root, out[:, some])[0]
+        return out if of is None else out.reshape(of.shape)
     half = lapack.dpotri(root, overwrite_c=True)[0]
     half.flat[:: n + 1] /= 2
     return np.ascontiguousarray(half + half.T)
+
+
+def _cholesky(matrix: Floats, panels: list[slice]) -> tuple[Floats, bool]:
+    """The upper factor, in the matrix's own memory, a panel at a time; and whether that failed."""
+    for at in panels:
+        checkpoint()
+        below, done = slice(at.stop, None), slice(at.start)
+        if at.start:
+            matrix[at.start :, at] -= matrix[at.start :, done] @ matrix[at, done].T
+        corner, failed = lapack.dpotrf(matrix[at, at].T, overwrite_a=True)
+        if failed:
+            return matrix, True
+        matrix[at, at], matrix[at, below] = corner.T, 0
+        if at.stop < len(matrix):
+            matrix[below, at] = solve_triangular(corner, matrix[below, at].T, trans="T").T
+    return matrix.T, False

@@ -11,10 +11,12 @@ import kstat
 from kstat.grams import tiled
 from kstat.grams.centred import Strata
 from kstat.grams.dense import DenseGrams
+from kstat.grams.levels import LevelGrams
+from kstat.grams.low_rank import LowRankGrams
 from kstat.grams.routes import BlockPair
 from kstat.grams.sorting import Lines, SortedGrams
 from kstat.grams.tiled import TiledGrams
-from kstat.kernels import Delta, Distance, Gaussian, Laplace, features
+from kstat.kernels import Delta, Distance, Gaussian, Laplace, features, pca
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.delta import Groups
 from kstat.kernels.points import Points
@@ -171,3 +173,33 @@ def test_sorting_gives_the_sums_of_tied_and_incomplete_columns(monkeypatch, pair
         own = [x for m in (a, b) for x in (m.trace(), (m * m).sum(), (m.diagonal() ** 2).sum())]
         mixed = [(a * b).sum(), a.diagonal() @ b.diagonal()]
         assert found == pytest.approx([kept.sum(), *own, *mixed])
+
+
+@pytest.mark.parametrize(
+    ("strata", "epsilon"), [(None, 1e-2), (Strata(np.minimum(np.arange(N) // 2, 3 + LEVELS)), None)]
+)
+def test_many_levels_are_permuted_as_their_matrices_are(strata, epsilon):
+    skewed = np.unique(np.random.default_rng(1).geometric(0.07, N), return_inverse=True)[1]
+    sides = nominal(np.minimum(MANY, 40), Distance()), nominal(skewed, Groups())
+    pairings = permutations(N, 20, np.random.default_rng(0), strata=strata and strata.codes)
+    want = DenseGrams(*sides, strata, epsilon).permuted(pairings)
+    for route in (LevelGrams, LowRankGrams):
+        grams = route(sides, tuple(map(features.exact_features, sides)), strata, epsilon)
+        assert grams.permuted(pairings) == pytest.approx(want, abs=1e-3 * want.std())
+
+
+@pytest.mark.parametrize("test", [kstat.hsic_test, kstat.hsnic_test, kstat.dcov_test])
+def test_the_quick_routes_of_one_column_are_exact(test):
+    x, e = np.random.default_rng(2).lognormal(size=(2, 400))
+    auto, held = (test("y ~ x", {"x": x, "y": x + e}, null="gamma", rank=r) for r in ("auto", 400))
+    assert auto.statistic == pytest.approx(held.statistic, rel=1e-8)
+    assert "rank" not in auto.parameters
+
+
+def test_a_large_ridge_regression_is_the_same_in_panels(monkeypatch):
+    gram = slow.centred(SMOOTH[0].matrix())
+    want = np.linalg.inv(gram / (N * 1e-3) + np.eye(N))
+    for piece in (N**3, 70 * N**2):
+        monkeypatch.setattr(pca, "PIECE", piece)
+        assert pca.ridge_residuals(gram.copy(), 1e-3, "y") == pytest.approx(want, abs=1e-11)
+        assert pca.ridge_residuals(gram.copy(), 1e-3, "y", V) == pytest.approx(want @ V)

@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 
 import kstat
 from kstat import kernels
-from kstat.kernels.distances import median_distance
+from kstat.kernels.distances import median_distance, separations
 from kstat.kernels.points import Points
 
 rng = np.random.default_rng(0)
@@ -81,3 +81,10 @@ def test_the_median_gap_of_one_column_is_that_of_all_pairs(n, power):
         gaps = pdist(column[:, None])
         want = np.median(gaps[gaps > 0])
         assert median_distance(Points.of(column), power) == pytest.approx(want, rel=1e-14)
+
+
+def test_wide_rows_keep_their_ties_and_their_small_distances():
+    rows = np.random.default_rng(0).normal(size=(20, 64))
+    rows = np.vstack([rows, rows, rows + 1e-9, rows + 1e200 * (np.arange(20) == 0)[:, None]])
+    got = separations(Points.of(rows), Points.of(rows))[np.triu_indices(80, 1)]
+    assert got == pytest.approx(pdist(rows, "sqeuclidean"), rel=1e-12, abs=0)

@@ -24,7 +24,7 @@ from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrX
 from kstat.results import About, HTest
-from kstat.runtime import checkpoint, compiled, cost
+from kstat.runtime import checkpoint, compiled, cost, spans
 
 RESHEF = About(
     "Dependence was measured by the maximal information coefficient: the largest normalised "
@@ -37,6 +37,8 @@ ALPHA, CLUMPS = 0.6, 15
 MOST_CLUMPS = 1000
 # Entropies are looked up for this many cases, or for as many as there are rows.
 MOST_TABULATED = 2**17
+# The compiled search returns after about so many steps, so that Ctrl-C is heard.
+PIECE_STEPS = 2**27
 
 
 @entry_point
@@ -177,7 +179,17 @@ class MicSearch:
         _find_clumps(labels, mass, run_ends, cuts, counts)
         _equalise(cuts, counts, self.clumps * columns)
         losses = np.empty((len(codes), columns), dtype=self.entropies.dtype)
-        _partition(labels, mass, len(row_ends), cuts, counts, self.entropies, losses)
+        # The last row of ``below`` counts all points before each cut; the others, each row's.
+        widest, height = int(counts.max()), len(row_ends)
+        below, least = (
+            np.zeros((size, widest + 1), losses.dtype) for size in (height + 1, columns)
+        )
+        # A batch of several pairings is a small one. One pairing may take long, and is cut up.
+        step = widest if len(codes) > 1 else 1 + PIECE_STEPS // (widest * (height + columns))
+        for piece in spans(widest, step):
+            checkpoint()
+            state = piece.start, piece.stop, below, least, losses
+            _partition(labels, mass, cuts, counts, self.entropies, *state)
         gains = (losses[:, :1] - losses[:, 1:]) / (self.unit * self.n)
         most = np.log(np.minimum(np.arange(2, columns + 1), len(row_ends)))
         return np.asarray((gains / most).max(axis=1))
@@ -222,26 +234,25 @@ def _find_clumps(
 def _partition(
     labels: Integers,
     masses: Integers,
-    rows: int,
     cuts: Integers,
     counts: Integers,
     entropies: NDArray[Any],
+    start: int,
+    stop: int,
+    below: NDArray[Any],
+    least: NDArray[Any],
     losses: NDArray[Any],
 ) -> None:
-    """n times the least entropy of the rows given at most 1, 2... columns."""
-    columns, widest = losses.shape[1], 0
-    for count in counts:
-        widest = max(widest, count + 1)
-    # The last row of ``below`` counts all points before each cut; the others, each row's.
-    below = np.empty((rows + 1, widest), losses.dtype)
-    least, cost = np.empty((columns, widest), losses.dtype), np.empty(widest, losses.dtype)
+    """n times the least entropy of the rows given at most 1, 2... columns.
+
+    It goes on from the cut ``start``, with ``below`` and ``least`` as they were left, to ``stop``.
+    """
+    rows, columns, cost = len(below) - 1, len(least), np.empty(least.shape[1], losses.dtype)
     for draw in range(len(labels)):
-        for row in range(rows + 1):
-            below[row, 0] = 0
-        for column in range(columns):
-            least[column, 0] = 0
         i = cases = 0
-        for t in range(1, counts[draw] + 1):
+        while start and cases < cuts[draw, start - 1]:
+            i, cases = i + 1, cases + masses[draw, i]
+        for t in range(start + 1, min(counts[draw], stop) + 1):
             for row in range(rows):
                 below[row, t] = below[row, t - 1]
             below[rows, t] = cuts[draw, t - 1]

@@ -4,6 +4,7 @@ Points at the same distance as the k-th neighbour all count as neighbours, and a
 margin's window. Without ties that changes nothing; with them it needs no random jitter.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrX
 from kstat.results import About, HTest
-from kstat.runtime import compiled, cost
+from kstat.runtime import checkpoint, compiled, cost, spans
 
 KRASKOV = About(
     "Mutual information, in nats, was estimated from nearest neighbours in the maximum norm, "
@@ -33,6 +34,8 @@ KRASKOV = About(
 # Cited: Kraskov et al. (2004) suggest 2 to 4 for an estimate.
 NEIGHBOURS = 3
 MOST_NEIGHBOURS = 1000
+# Compiled loops return after about this time, so that Ctrl-C is heard.
+PIECE_SECONDS = 0.1
 
 
 @entry_point
@@ -108,8 +111,15 @@ def mi_test(
 
 def search_seconds(n: int, columns: int, k: int, ties: float) -> float:
     """A guess at the time of one estimate, when a row is tied with so many others."""
-    window = min(n, 2 * n * (k / n) ** (1 / columns) + ties)
-    return cost.seconds(values=n * (250 + window * (1.5 if columns == 2 else 1.5 * columns)))
+    window = _window(n, columns, k)
+    # Strips narrow the search by a second column, but no margin of several columns.
+    visits = 2 * ties if columns == 2 else 1.5 * columns * min(n, window + ties)
+    return cost.seconds(values=n * (400 + 30 * k + visits))
+
+
+def _window(n: int, columns: int, k: int) -> float:
+    """About how many rows lie as near in one column as the k-th neighbour does in all."""
+    return float(min(n, 2 * n * (k / n) ** (1 / columns)))
 
 
 class KraskovEstimator:
@@ -134,7 +144,10 @@ class KraskovEstimator:
         # The search sweeps along one column, which should be the one with the fewest ties.
         ties = [_mean_ties(side[:, 0]) for side in (left, right)]
         self.is_swapped = ties[1] < ties[0]
-        self.seconds = search_seconds(self.n, left.shape[1] + right.shape[1], k, min(ties))
+        columns = left.shape[1] + right.shape[1]
+        self.seconds = search_seconds(self.n, columns, k, min(ties))
+        # A strip is as wide as a neighbourhood, or less if the other side's ties crowd it.
+        self.strip = max(1, int(_window(self.n, columns, k) / math.sqrt(max(ties))))
         self.sides = (right, left) if self.is_swapped else (left, right)
         self.totals = digamma(np.bincount(strata, mass))[strata]
         self.mass = spelt_out(mass, self.n)
@@ -152,16 +165,33 @@ class KraskovEstimator:
         own, partners, mass = along(self.margins[0][2])
         partners, mass = np.ascontiguousarray(partners), spelt_out(mass, partners.shape)
         radii, inside = np.empty(mass.shape), np.empty(mass.shape)
-        _find_neighbours(
-            swept[own], other, partners, mass, self.k, self.far, self.slack, radii, inside
+        # Each strip of the sweep, with its slots in the order of the other side's first column.
+        places, strips = self.margins[1][2][partners], np.arange(len(own)) // self.strip
+        by_strip = np.sort(
+            (strips * self.n + places) * self.strip + np.arange(len(own)) % self.strip
         )
-        terms = self.totals[own] + digamma(np.maximum(inside, 1))
-        slots = np.tile(own, (len(orders), 1)), partners
-        for (side, before, places), rows in zip(self.margins, slots, strict=True):
-            _count_margin(side, before, places[rows], radii, self.slack, inside)
-            terms -= digamma(np.maximum(inside, 1))
+        by_strip = by_strip % self.strip + strips * self.strip
+        pieces = spans(len(own), max(1, int(self.n * PIECE_SECONDS / self.seconds)))
+        search = swept[own], other, partners, by_strip, mass, self.strip, self.k, self.far
+        for piece in pieces:
+            checkpoint()
+            _find_neighbours(*search, self.slack, piece.start, piece.stop, radii, inside)
+        terms = self.totals[own] + self._digamma(inside)
+        slots = np.tile(self.margins[0][2][own], (len(orders), 1)), places
+        for (side, before, _), at in zip(self.margins, slots, strict=True):
+            for piece in pieces:
+                checkpoint()
+                _count_margin(side, before, at, radii, self.slack, piece.start, piece.stop, inside)
+            terms -= self._digamma(inside)
         # A row whose level holds too few others has no neighbourhood, and tells nothing.
         return np.asarray(np.vecdot(np.where(radii < self.far, terms, 0), mass) / self.mass.sum())
+
+    def _digamma(self, counts: Floats) -> Floats:
+        """ψ of whole numbers, taken as at least 1. Most of them repeat."""
+        counts = np.maximum(counts, 1)
+        if (most := int(counts.max())) > counts.size:
+            return np.asarray(digamma(counts))
+        return np.asarray(digamma(np.arange(most + 1.0))[counts.astype(np.intp)])
 
 
 def _mean_ties(column: Floats) -> float:
@@ -180,47 +210,71 @@ def _scaled(columns: Floats, scale: bool, mass: Mass) -> tuple[Floats, float]:
 def _find_neighbours(
     swept: Floats,
     other: Floats,
-    places: Integers,
+    partners: Integers,
+    by_strip: Integers,
     masses: Floats,
+    strip: int,
     k: int,
     far: float,
     slack: float,
+    start: int,
+    stop: int,
     radii: Floats,
     inside: Floats,
 ) -> None:
-    """Each slot's distance to its k-th neighbour in the maximum norm, and the cases within it."""
+    """Each slot's distance to its k-th neighbour in the maximum norm, and the cases within it.
+
+    The search moves outwards strip by strip, and within each from the slot's own height.
+    """
     n = len(swept)
-    nearest, seen, held_by = np.empty(k), np.empty(n), np.empty(n)
-    along, across = np.empty(n), np.empty(n)
-    for draw in range(len(places)):
-        at, mass = places[draw], masses[draw]
-        for i in range(n):
-            along[i], across[i] = swept[i, 0], other[at[i], 0]
-        for i in range(n):
+    nearest, seen, held_by, across = np.empty(k), np.empty(n), np.empty(n), np.empty(n)
+    for draw in range(len(partners)):
+        at, slots, mass = partners[draw], by_strip[draw], masses[draw]
+        for place in range(n):
+            across[place] = other[at[slots[place]], 0]
+        for own in range(start, stop):
+            i, height, found = slots[own], across[own], 0
             for slot in range(k):
                 nearest[slot] = 0.0 if slot < mass[i] - 1 else far
-            reach, found, step, is_open = min(nearest[k - 1] + slack, far), 0, 0, mass[i] > 0
+            reach, home = min(nearest[k - 1] + slack, far), own - own % strip
+            offset, is_open = 0, mass[i] > 0
             while is_open:
-                step, is_open = step + 1, False
-                for j in (i - step, i + step):
-                    if j < 0 or j >= n or abs(along[j] - along[i]) > reach:
+                is_open = False
+                for side in range(2 if offset else 1):
+                    low = home + offset if side else home - offset
+                    high = min(low + strip, n)
+                    if low < 0 or low >= n:
                         continue
-                    is_open = True
-                    if abs(across[j] - across[i]) > reach:
+                    if max(swept[low, 0] - swept[i, 0], swept[i, 0] - swept[high - 1, 0]) > reach:
                         continue
-                    distance = 0.0
-                    for c in range(swept.shape[1]):
-                        distance = max(distance, abs(swept[j, c] - swept[i, c]))
-                    for c in range(other.shape[1]):
-                        distance = max(distance, abs(other[at[j], c] - other[at[i], c]))
-                    seen[found], held_by[found] = distance, mass[j]
-                    found += 1
-                    for _ in range(int(min(mass[j], k))):
-                        moved = distance
-                        for slot in range(k):
-                            held = nearest[slot]
-                            moved, nearest[slot] = max(moved, held), min(moved, held)
-                    reach = nearest[k - 1] + slack
+                    is_open, middle, width = True, low if offset else own, high - low
+                    while offset and width > 1:
+                        half = width // 2
+                        middle += half * (across[middle + half] <= height)
+                        width -= half
+                    step, is_near = 0, True
+                    while is_near:
+                        is_near = False
+                        for place in (middle - step, middle + step + 1):
+                            if place < low or place >= high or abs(across[place] - height) > reach:
+                                continue
+                            is_near, j, distance = True, slots[place], abs(across[place] - height)
+                            for c in range(swept.shape[1]):
+                                distance = max(distance, abs(swept[j, c] - swept[i, c]))
+                            if distance > reach or j == i:
+                                continue
+                            for c in range(1, other.shape[1]):
+                                distance = max(distance, abs(other[at[j], c] - other[at[i], c]))
+                            seen[found], held_by[found] = distance, mass[j]
+                            found += 1
+                            for _ in range(int(min(mass[j], k))):
+                                moved = distance
+                                for slot in range(k):
+                                    held = nearest[slot]
+                                    moved, nearest[slot] = max(moved, held), min(moved, held)
+                            reach = nearest[k - 1] + slack
+                        step += 1
+                offset += strip
             count = mass[i] - 1
             for j in range(found):
                 count += held_by[j] * (seen[j] <= reach)
@@ -229,12 +283,19 @@ def _find_neighbours(
 
 @compiled
 def _count_margin(
-    side: Floats, before: Floats, places: Integers, radii: Floats, slack: float, inside: Floats
+    side: Floats,
+    before: Floats,
+    places: Integers,
+    radii: Floats,
+    slack: float,
+    start: int,
+    stop: int,
+    inside: Floats,
 ) -> None:
     """The other cases within each radius on one side, plus one unless some lie on its edge."""
     n = len(side)
     for draw in range(len(places)):
-        for i in range(places.shape[1]):
+        for i in range(start, stop):
             at, reach = places[draw, i], radii[draw, i] + slack
             centre, low, high, width = side[at, 0], 0, 0, n
             while width > 1:

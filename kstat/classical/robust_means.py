@@ -27,7 +27,7 @@ from kstat.classical.robust import (
 )
 from kstat.classical.runner import ClassicalTest, fixed, sign_flips
 from kstat.classical.sample import Sample
-from kstat.classical.scores import centred, orthonormal, total, unit_range
+from kstat.classical.scores import centred, orthonormal, peak, total, unit_range
 from kstat.codes import are_levels, cross_table, dense_codes
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
@@ -92,20 +92,24 @@ def _columns(variable: Variable, model: ModelFrame) -> Floats:
 
 def one_sample(sample: Sample) -> ClassicalTest:
     """Student's t or Hotelling's T² for a mean of ``mu``, which has been taken off y."""
-    units, (n, columns) = Units.of(sample), (sample.cases, sample.y.shape[1])
+    n, columns, title = sample.cases, sample.y.shape[1], "One Sample t-test"
     require_residuals(sample, columns, 0)
-    peaks = np.abs(sample.y).max(axis=0)
-    y, x = unit_range(sample.y), np.full((sample.n, 1), n**-0.5)
-    fit = RobustFit(units, None, x[:, :0], x, y)
-    title = "One Sample t-test" if columns == 1 else "Hotelling's one-sample T-squared test"
-    test = _judged(sample, title, fit, fit.covariance, fit.uncertainty().df, peaks[0] * n**-0.5)
-    if sample.is_survey:
-        return _design_based(test)
-    if columns > 1:
-        return replace(test, can_permute=False)
-    length = math.sqrt(n * total(y[:, 0] ** 2, sample.mass))
-    flips = sign_flips(y[:, 0], sample.mass, lambda sums: studentised(sums / length, n - 1))
-    return replace(test, about=ONE_SAMPLE, shortcut=flips)
+    y, unit = unit_range(sample.y), peak(sample.y[:, 0])
+    if sample.is_survey or columns > 1:
+        x = np.full((sample.n, 1), n**-0.5)
+        fit = RobustFit(Units.of(sample), None, x[:, :0], x, y)
+        title = title if columns == 1 else "Hotelling's one-sample T-squared test"
+        test = _judged(sample, title, fit, fit.covariance, fit.uncertainty().df, unit * n**-0.5)
+        return _design_based(test) if sample.is_survey else replace(test, can_permute=False)
+    y = y[:, 0]
+    mean, squares = total(y, sample.mass) / n, total(sample.centred(y) ** 2, sample.mass)
+    if squares <= 1e-26 * n * mean**2:
+        raise no_spread(sample, "the groups")
+    error, length = math.sqrt(squares / (n - 1) / n), math.sqrt(n * (squares + n * mean**2))
+    test = t_statistic(sample, title, (unit * mean, unit * error, n - 1.0), fixed(mean / error))
+    test.shortcut = sign_flips(y, sample.mass, lambda sums: studentised(sums / length, n - 1))
+    test.about, test.value, test.is_law_safe = ONE_SAMPLE, mean / error, True
+    return test
 
 
 def adjusted(sample: Sample, covariates: Floats | None, is_pooled: bool) -> ClassicalTest:

@@ -36,9 +36,9 @@ PIECE_SECONDS, MOST_SECONDS = 0.02, 300
 IMPATIENCE = 3
 # Draws that the user asks for are made however long they take, unless even so few are too slow.
 FEWEST_GUESSED = 10
-# With counts, tables are drawn once there are more cases than this, and than this to a cell.
-# Permuting fewer is as quick. The null is the same either way.
-PERMUTED_CASES, CASES_A_CELL = 1000, 4
+# Tables are drawn once there are more cases than this, and than this to a cell, or for rows without
+# counts the third. Permuting fewer is as quick. The null is the same either way.
+PERMUTED_CASES, CASES_A_CELL, ROWS_A_CELL = 1000, 4, 20
 
 UNSAFE_LAW_NOTE = (
     "The limit law is not to be trusted for these rows, so they were permuted; "
@@ -144,7 +144,7 @@ def run(sample: Sample, test: ClassicalTest) -> HTest:
     scheme = _exchangeable(sample.n)
     if sample.is_stratified:
         scheme = replace(scheme, strata=Strata(sample.strata))
-    null = calibrate(ClassicalStatistic(test, sample), scheme, call.options, call.generator())
+    null = calibrate(ClassicalStatistic(test, sample), scheme, call.options, call.seed)
     whole = partial(_result, sample, test, null)
     return HTest.deferred(null.observed, reported_pvalue(null), whole)
 
@@ -249,12 +249,17 @@ class ClassicalStatistic(Statistic):
 
     @cached_property
     def _tables(self) -> RandomTables | None:
-        """With counts, the tables between those rows, if they are smaller than the cases."""
-        sample = self.sample
-        if sample.model.counts is None or sample.cases <= PERMUTED_CASES:
+        """The tables between those rows, if they are far smaller than the cases.
+
+        Only a test that takes counts can be trusted to read the masses of its `Orders`.
+        """
+        sample, counts = self.sample, self.sample.model.counts
+        if not sample.call.takes_counts or sample.cases <= PERMUTED_CASES:
             return None
-        tables = RandomTables(*self._codes, sample.strata, sample.model.counts)
-        return tables if CASES_A_CELL * tables.size < sample.cases else None
+        each = ROWS_A_CELL if counts is None else CASES_A_CELL
+        counts = np.ones(sample.n, np.int64) if counts is None else counts
+        tables = RandomTables(*self._codes, sample.strata, counts)
+        return tables if each * tables.size < sample.cases else None
 
     @cached_property
     def _rows(self) -> Integers:

@@ -50,6 +50,7 @@ class Sample:
         model = self.model
         self.n, self.cases, self.mass = model.n, model.cases, mass_of(masses_of(model))
         self.is_stratified = bool(np.count_nonzero(self.strata))
+        self._observed: tuple[Permuted, float] | None = None
 
     @classmethod
     def of(
@@ -163,7 +164,9 @@ class Sample:
 
     def observed(self, permuted: Permuted) -> float:
         """A statistic's value on the rows as they are."""
-        return float(permuted(self.unmoved)[0])
+        if self._observed is None or self._observed[0] != permuted:
+            self._observed = permuted, float(permuted(self.unmoved)[0])
+        return self._observed[1]
 
     def comparison(self, excess: float, start: str = "The difference is {} less {}") -> str:
         """A sentence on an estimate for two groups, of which the first is higher by ``excess``."""

@@ -57,21 +57,25 @@ def require_cases(
     # In repeated measures, among all responses and in large tables, only a name raises suspicion.
     plain = len(terms) > 1 and terms[0].text not in dotted and not options
     plain = plain and n * len(frame.names) <= _MOST_VALUES
-    if not MIN_ROWS <= n <= MOST_ROWS or not any(plain or COUNT_NAME.fullmatch(f) for f in free):
+    has_name = any(map(COUNT_NAME.fullmatch, free))
+    if not (MIN_ROWS <= n <= MOST_ROWS and (plain or has_name)):
         return
     for head in (frame[name].values[:5000] for name in tested):
         if head.ndim > 1 or len(pd.unique(head)) == len(head):
             return
     tested = list(dict.fromkeys(tested))
-    columns = {
-        name: column
-        for name, column in frame.single_columns().items()
-        if name in tested or not ROW_NAMES.fullmatch(name)
-    }
-    counts = [name for name in free if name in columns and _could_count(columns[name])]
+    is_sparse = not has_name and bool(tested) and _is_sparse([frame[name] for name in tested])
+    unread = frame.declared_labels()
+    others = frame.single_columns(f for f in free if not (f in unread or ROW_NAMES.fullmatch(f)))
+    counts = [
+        name
+        for name, column in others.items()
+        if not (is_sparse and _least(column) != 1) and _could_count(column)
+    ]
     named = [name for name in counts if COUNT_NAME.fullmatch(name)]
     if not (named or (counts and plain)):
         return
+    columns = frame.single_columns(c for c in names if c in tested or not ROW_NAMES.fullmatch(c))
     codes = {name: column.codes() for name, column in columns.items() if name not in named}
     if found := _count_columns(columns, codes, tested, named or counts, bool(named)):
         error = TableOfCountsError(
@@ -81,6 +85,22 @@ def require_cases(
         )
         error.column = found[0]
         raise error
+
+
+def _is_sparse(tested: list[RawColumn]) -> bool:
+    """Whether these can only be the sides of a table without its empty cells, as measurements are.
+
+    One of them is no factor, and they fill no even grid. Such a table has counts of 1.
+    """
+    codes = [column.codes() for column in tested]
+    pairs = zip(tested, codes, strict=True)
+    if all(column.levels or _size(own) <= _MOST_KEY_LEVELS for column, own in pairs):
+        return False
+    return len(codes[0]) % prod(map(_size, codes)) != 0
+
+
+def _least(column: RawColumn) -> float:
+    return float(column.present().min()) if column.is_measured and not column.is_empty else np.nan
 
 
 def _count_columns(
@@ -130,7 +150,7 @@ def _count_columns(
         return counts
     is_bare = are_factors and len(derived) + 1 == len(codes)
     enough = _SHARED_PAIRS_IF_BARE if is_bare else _SHARED_PAIRS
-    return [c for c in counts if shared > enough and columns[c].present().min() == 1]
+    return [c for c in counts if shared > enough and _least(columns[c]) == 1]
 
 
 def _key(codes: Mapping[str, Integers], tested: Collection[str], labels: set[str]) -> list[str]:

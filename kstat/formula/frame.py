@@ -4,7 +4,7 @@ The entries of a dict are matched by position, so their labels must not say othe
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
@@ -144,14 +144,20 @@ class Frame:
             )
         return matrix
 
-    def single_columns(self) -> dict[str, RawColumn]:
-        """All that can be read as one value for each row."""
+    def single_columns(self, names: Iterable[str]) -> dict[str, RawColumn]:
+        """Those of these columns that can be read as one value for each row."""
         found = {}
-        for name in self._keys:
+        for name in names:
             with suppress(KstatError):
-                if self.alone(name).values.shape == (self.n_rows,):
-                    found[name] = self.alone(name)
+                if (column := self.alone(name)).values.shape == (self.n_rows,):
+                    found[name] = column
         return found
+
+    def declared_labels(self) -> set[str]:
+        """Columns whose type alone shows that they hold no numbers, so they need not be read."""
+        types = self._data.dtypes.items() if self._is_pandas else ()
+        labels = pd.StringDtype, pd.CategoricalDtype
+        return {tidy_text(key) for key, dtype in types if isinstance(dtype, labels)}
 
     def _advice(self, name: str) -> str:
         if isinstance(self._data, pd.DataFrame) and name in self._data.index.names:

@@ -209,7 +209,9 @@ def look_like_samples(a: RawColumn, b: RawColumn) -> bool:
 
     They must be on one scale, not be called y and x, and b must not be the levels of a design.
     """
-    first, second = (column.present().astype(float) for column in (a, b))
+    first, second = (column.present().astype(float, copy=False) for column in (a, b))
+    if not len(second) or not np.count_nonzero((second != second.min()) & (second != second.max())):
+        return False
     spreads = sorted([first.std(), second.std()])
     is_alike = spreads[1] < 3 * spreads[0] and abs(first.mean() - second.mean()) < 3 * spreads[1]
     if not is_alike or (a.name, b.name) == ("y", "x"):
@@ -217,7 +219,7 @@ def look_like_samples(a: RawColumn, b: RawColumn) -> bool:
     if not are_levels(second):
         return not are_levels(first, len(np.unique(second[:1000])) / 3)
     sizes = np.unique(second, return_counts=True)[1]
-    is_design = len(sizes) <= 2 or 1 < sizes.min() == sizes.max()
+    is_design = 1 < sizes.min() == sizes.max()
     return not is_design and are_levels(first, 2 * len(sizes))
 
 

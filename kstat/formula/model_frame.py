@@ -258,7 +258,8 @@ def factorize(values: NDArray[Any]) -> tuple[Integers, tuple[str, ...]]:
     if values.dtype.kind == "f":
         values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
     codes, distinct = pd.factorize(values, sort=True)
-    return codes, tuple(map(name_level, distinct))
+    names = map(str, distinct.tolist()) if values.dtype.kind in "biu" else map(name_level, distinct)
+    return codes, tuple(names)
 
 
 def _factor(variable: Variable) -> tuple[Integers, tuple[str, ...]]:

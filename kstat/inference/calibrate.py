@@ -47,12 +47,12 @@ SLOW_NOTE = (
 
 
 def calibrate(
-    statistic: Statistic, scheme: ResamplingScheme, options: Options, rng: np.random.Generator
+    statistic: Statistic, scheme: ResamplingScheme, options: Options, rng: np.random.Generator | int
 ) -> NullDistribution:
     """Judge a statistic against the null that the options ask for, or else the best that it has.
 
     Series whose memory is in doubt are judged twice, in time and by frequency. The larger p-value
-    stands, so the test is valid if either null is.
+    stands, so the test is valid if either null is. A seed for ``rng`` is used only if need be.
     """
     require_fitting_null(statistic, scheme, options.null)
     first = statistic.refined(_judge(statistic, scheme, options, rng))
@@ -87,7 +87,7 @@ def _limit_holds(statistic: Statistic, scheme: ResamplingScheme) -> bool:
 
 
 def _judge(
-    statistic: Statistic, scheme: ResamplingScheme, options: Options, rng: np.random.Generator
+    statistic: Statistic, scheme: ResamplingScheme, options: Options, rng: np.random.Generator | int
 ) -> NullDistribution:
     kind = _chosen_null(statistic, scheme, options)
     if kind in LIMIT_NULLS:
@@ -113,9 +113,10 @@ def _in_rounds(
     count: int,
     cost: Callable[[int], float],
     options: Options,
-    rng: np.random.Generator,
+    seed: np.random.Generator | int,
 ) -> NullDistribution:
     """The null from a first round of draws, if that settles the matter, or else from all."""
+    rng = np.random.default_rng(seed)
     first, found = min(FIRST_ROUND, int(FIRST_SHARE * (count + 1)) - 1), None
     may_stop = not options.is_count_passed and first > ENOUGH_EXTREME
     if may_stop and cost(first) <= FIRST_TIME * cost(count):

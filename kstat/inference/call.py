@@ -103,6 +103,7 @@ class Call:
     seed: int
     samples: Samples | None = None
     takes_groups: bool = False
+    takes_counts: bool = False
 
     @classmethod
     def of(cls, function: Callable[..., Any], arguments: Mapping[str, Any]) -> "Call":
@@ -128,14 +129,15 @@ class Call:
             shared.update(samples.named)
         options = replace(usual, **shared, is_count_passed=is_count_passed) if shared else usual
         seed = seed_of(values.get("rng", defaults.get("rng")))
-        takes_groups = reading_of(function) == "groups"
-        return cls(function.__name__, formula, data, options, changed, seed, samples, takes_groups)
+        takes = reading_of(function) == "groups", "counts" in defaults
+        return cls(function.__name__, formula, data, options, changed, seed, samples, *takes)
 
     def without_data(self) -> "Call":
         """All that a result needs of the call, so that it does not keep the user's data alive."""
         samples = self.samples
         samples = samples and Samples(samples.formula, {}, samples.inputs, "", samples.named)
-        return Call(self.name, self.formula, None, self.options, self.changed, self.seed, samples)
+        rest = self.changed, self.seed, samples, self.takes_groups, self.takes_counts
+        return Call(self.name, self.formula, None, self.options, *rest)
 
     def generator(self) -> np.random.Generator:
         """A new generator, which always starts from this call's seed."""

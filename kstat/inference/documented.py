@@ -27,13 +27,13 @@ SHARED = {
     "kernel": (
         "str, Kernel, callable or tuple",
         "A name from `kstat.kernels.NAMES`, a `kstat.kernels` object, a function of two matrices, "
-        "or a tuple with one for each block. By default numbers take the Gaussian kernel and "
-        "levels the delta kernel.",
+        "or a tuple with one for each side. By default numbers take the Gaussian kernel and "
+        "categories the delta kernel.",
     ),
     "bandwidth": (
         '"median", "adaptive", "sup", float or tuple',
         'The median distance; several scales combined in one p-value ("adaptive"); the scale with '
-        'the largest statistic ("sup"); a number in the data\'s own units; or one for each block.',
+        'the largest statistic ("sup"); a number in the data\'s own units; or one for each side.',
     ),
     "scale": (
         "bool",
@@ -50,8 +50,9 @@ SHARED = {
     ),
     "n_resamples": (
         "int",
-        "How many draws to make, if the null is found by resampling. Fewer arrangements than that "
-        "are all listed.",
+        "How many draws to make, if the null is found by resampling. If it is left out, drawing "
+        "stops after 499 where their p-value exceeds 0.15. Fewer arrangements than the draws are "
+        "all listed.",
     ),
     "rng": (
         "int or numpy.random.Generator",
@@ -64,7 +65,7 @@ SHARED = {
     ),
     "regressor": (
         '"auto", "linear" or scikit-learn regressor',
-        'How the effect of z is removed. "auto" learns it, and "linear" fits levels and slopes '
+        'How the effect of z is removed. "auto" learns it, and "linear" fits intercepts and slopes '
         "alone. A regressor is cloned and cross-fitted, and whatever it misses is learnt.",
     ),
     "cluster": (
@@ -86,7 +87,7 @@ SHARED = {
         '"omit" or "raise"',
         "Whether incomplete rows are left out and counted, or refused.",
     ),
-    "conf_level": ("float", "The level of the effect's interval."),
+    "conf_level": ("float", "The confidence level of the effect's interval."),
     "n_jobs": ("int", "How many cores to use; None takes all. It does not change the result."),
     "progress": ("bool", "Whether a call that takes over a second or two shows a bar."),
 }
@@ -107,7 +108,8 @@ WAYS = {
 def documented(cite: tuple[str, ...] = ()) -> Callable[[Function], Function]:
     """Complete a docstring with the shared options, and with the works of these keys.
 
-    The options that it does not describe itself take the place of its ``{shared}``.
+    The options that it does not describe itself take the place of its ``{shared}``. All are then
+    put in the order of the signature.
     """
 
     def complete(function: Function) -> Function:
@@ -116,7 +118,8 @@ def documented(cite: tuple[str, ...] = ()) -> Callable[[Function], Function]:
             way = WAYS["given" if "z" in function.__annotations__ else reading]
             ways = fill(f"In place of a formula and data, {way.format(function.__name__)}", 96)
             text = text.replace("\nParameters\n", f"\n{ways}\n\nParameters\n", 1)
-        function.__doc__ = text.replace("{shared}", "\n".join(_entries(function, text)))
+        text = text.replace("{shared}", "\n".join(_entries(function, text)))
+        function.__doc__ = _in_order(function, text)
         return cites(*cite)(function)
 
     return complete
@@ -129,3 +132,17 @@ def _entries(function: Callable[..., object], text: str) -> Iterator[str]:
             is_required = parameter.default is parameter.empty
             yield f"{name} : {kind}" + ("" if is_required else f", default {parameter.default!r}")
             yield fill(meaning, 92, initial_indent="    ", subsequent_indent="    ")
+
+
+def _in_order(function: Callable[..., object], text: str) -> str:
+    """The docstring, with its parameters in the order of the signature."""
+    if not (
+        found := re.search(r"\nParameters\n-+\n(.*?)(?:\n\n\w[\w ]*\n---|\Z)", text, re.DOTALL)
+    ):
+        return text
+    places = {name: at for at, name in enumerate(inspect.signature(function).parameters)}
+    entries = re.split(r"\n+(?=\S)", found[1].strip())
+    entries.sort(
+        key=lambda entry: places.get(re.split(r"[ ,\n]", entry.lstrip("*"))[0], len(places))
+    )
+    return text[: found.start(1)] + "\n".join(entries) + text[found.end(1) :]

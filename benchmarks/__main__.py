@@ -21,6 +21,7 @@ COMMANDS = {
     "blocks": ("adaptive.blocks", "the level of permutations in blocks, on 50,000 rows"),
     "invariance": ("conditional.real_tables", "one conditional question, asked in several ways"),
     "speed": ("timing.speed", "time and memory beside other packages"),
+    "classical-speed": ("timing.classical", "the classical tests beside SciPy, small and large"),
     "scaling": ("timing.scaling", "time and memory by rows and columns"),
     "functions": ("timing.functions", "the time of every public function"),
     "reports": ("timing.reports", "the time and size of a report"),

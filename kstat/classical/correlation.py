@@ -185,12 +185,15 @@ def correlate(
 
 def _residual(sample: Sample, which: int, values: Floats, basis: Floats) -> Floats:
     """What the conditioning variables leave of a side, at unit length."""
-    rest = unit_range(sample.centred(values))
+    mass, rest = sample.mass, sample.centred(values)
+    if not 1e-100 < (whole := float(rest.dot(weighed(rest, mass)))) < 1e100:
+        rest = unit_range(rest)
+        whole = float(rest.dot(weighed(rest, mass)))
+    square = whole
     if basis.size:
-        whole = rest.dot(weighed(rest, sample.mass))
-        rest -= basis @ (weighed(rest, sample.mass) @ basis)
-    square = float(rest.dot(weighed(rest, sample.mass)))
-    if square <= (1e-20 * whole if basis.size else 0):
+        rest -= basis @ (weighed(rest, mass) @ basis)
+        square = float(rest.dot(weighed(rest, mass)))
+    if square <= 1e-20 * whole:
         raise KstatError(
             f"{sample.name(which)} is a linear function of what stands behind the bar, so nothing "
             "of it is left to correlate; condition on fewer variables"
@@ -216,14 +219,14 @@ def _product_moment(sample: Sample, y: Floats, x: Floats, z: Floats, ranked: boo
 
     r = min(max(float(y.dot(weighed(x, sample.mass))), -1.0), 1.0)
     is_partial = sample.model.given is not None
-    name, subject = ("rho", "rho") if ranked else ("cor", "correlation")
-    claim = sample.direction.claim(f"partial {subject}" if is_partial else subject)
 
     def described() -> dict[str, Any]:
-        is_table = all(are_levels(column, 2) for column in columns)
-        fields = {"estimate": {name: r}, **_signed(sample, r)}
+        name, subject = ("rho", "rho") if ranked else ("cor", "correlation")
+        claim = sample.direction.claim(f"partial {subject}" if is_partial else subject)
+        fields = {"estimate": {name: r}, "hypothesis": claim, **_signed(sample, r)}
         if sample.is_survey:
             return fields
+        is_table = all(are_levels(column, 2) for column in columns)
         fields["hypothesis"] = claim + ("" if is_table else OR_SPREADS)
         return fields if ranked or df < 2 else fields | _interval(sample, r, df, (y, x), is_table)
 
@@ -238,12 +241,11 @@ def _product_moment(sample: Sample, y: Floats, x: Floats, z: Floats, ranked: boo
         name="t",
         permuted=lambda orders: studentised(correlation(orders), df),
         about=SPEARMAN if ranked else PEARSON,
-        hypothesis=claim,
         alternative=sample.direction.name,
         tail=sample.direction.tail,
         law=StudentT(df),
         is_law_safe=is_safe and (not ranked or df + 2 >= FEWEST_SPEARMAN_ROWS),
-        seconds=cost.seconds(values=basis.size),
+        seconds=cost.VALUE * basis.size,
         parameters={"df": df},
         later=described,
     )

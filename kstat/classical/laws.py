@@ -182,7 +182,7 @@ class Nonnormality:
         """Of a centred column."""
         n, squares = len(values) if mass is None else float(mass.sum()), values * values
         once = values if mass is None else mass * values
-        variance = float(once.dot(values)) / n - (float(np.add.reduce(once)) / n) ** 2
+        variance = float(once.dot(values)) / n
         sd = math.sqrt(variance) if variance > 1e-100 else 1.0
         third = float(once.dot(squares)) / n / sd**3
         fourth = float((squares if mass is None else mass * squares).dot(squares)) / n / sd**4
@@ -194,8 +194,9 @@ class Nonnormality:
         ascending = values.copy()
         ascending.sort()
         steps = ascending[1:] - ascending[:-1]
-        steps[steps <= LEAST_STEP * sd] = math.inf
-        step = min(steps.item(steps.argmin()) / sd, n) if len(steps) else n
+        step = steps.item(steps.argmin()) / sd if len(steps) else n
+        if step <= LEAST_STEP:
+            step = steps[steps > LEAST_STEP * sd].min(initial=n * sd) / sd
         return cls.from_moments(n, third, fourth, step)
 
     @classmethod

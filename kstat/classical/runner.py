@@ -44,7 +44,8 @@ UNSAFE_LAW_NOTE = (
     "The limit law is not to be trusted for these rows, so they were permuted; "
     'null="asymptotic" gives the textbook p-value.'
 )
-EXACT = About("The p-value is exact, over all permutations of the rows.")
+BY_LAW = Details()
+EXACT = Details(about=About("The p-value is exact, over all permutations of the rows."))
 FLOORED = About(
     "Permutations, which are exact only if the spreads are equal, gave a smaller p-value than the "
     "limit law, so the law's is reported. If one of three or more groups was tiny, the law of a "
@@ -105,7 +106,7 @@ class ClassicalTest:
     name: str
     permuted: Permuted
     about: About
-    hypothesis: str
+    hypothesis: str = ""
     alternative: str = "greater"
     tail: Tail = "upper"
     direction: str = ""
@@ -224,7 +225,9 @@ class ClassicalStatistic(Statistic):
         assert law is not None
         title = "with continuity correction" if self.test.continuity else ""
         pvalue = self._law_pvalue(value, law)
-        return NullDistribution(kind, observed=value, pvalue=pvalue, title=title, limit=law)
+        return NullDistribution(
+            kind, observed=value, pvalue=pvalue, title=title, limit=law, details=BY_LAW
+        )
 
     def _law_pvalue(self, value: float, law: Law) -> float:
         return float(law_pvalue(law, value, self.test.tail, self.test.continuity))
@@ -239,7 +242,7 @@ class ClassicalStatistic(Statistic):
             pvalue=self.test.exact(value),
             title="exact",
             limit=self.test.law,
-            details=Details(about=EXACT),
+            details=EXACT,
         )
 
     @cached_property

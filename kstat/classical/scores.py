@@ -71,7 +71,7 @@ def centred(values: NDArray[Any], strata: Integers, mass: Mass = None) -> Floats
     # The second pass takes off what rounding left of a large offset.
     if not np.count_nonzero(strata):
         size = len(values) if mass is None else mass.sum()
-        values = np.subtract(values, total(values, mass) / size, dtype=float)
+        values = values.astype(float, copy=False) - total(values, mass) / size
         values -= total(values, mass) / size
         return values
     sizes = np.bincount(strata, mass)

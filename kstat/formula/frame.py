@@ -72,8 +72,8 @@ class Frame:
         """A column whose rows are those of the columns taken before it."""
         if name not in self._columns:
             column = self.alone(name)
-            first = next(iter(self._columns.values()), column)
-            if len(column.values) != len(first.values):
+            if self._columns and len(column.values) != self.n_rows:
+                first = next(iter(self._columns.values()))
                 raise KstatError(
                     f"{name!r} has {len(column.values):,} rows but {first.name!r} has "
                     f"{len(first.values):,}. Give each variable one entry a row. Samples to "

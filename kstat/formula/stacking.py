@@ -61,8 +61,8 @@ def has_names(sample: Any) -> bool:
 
 def own_name(sample: Any) -> str:
     """The name of a Series, or ""."""
-    name = None if has_names(sample) else getattr(sample, "name", None)
-    return tidy_text(name) if isinstance(name, str) else ""
+    name = getattr(sample, "name", None)
+    return tidy_text(name) if isinstance(name, str) and not has_names(sample) else ""
 
 
 def labels_column(name: str, labels: Sequence[str], codes: Any) -> RawColumn:

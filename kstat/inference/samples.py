@@ -81,7 +81,7 @@ def read_samples(function: Callable[..., Any], arguments: Mapping[str, Any]) -> 
                 'In a formula, name the pairs behind the bar: "y ~ group | C(subject)"'
             )
         return None
-    design = {key: arguments[key] for key in DESIGN if arguments.get(key) is not None}
+    design = {key: value for key in DESIGN if (value := arguments.get(key)) is not None}
     if reading == "groups":
         # A spread cannot be measured within a pair, so there the pairs are clusters.
         return _groups(given, design, paired, has_strata=name != "dispersion_test")

@@ -144,8 +144,8 @@ def _draws(prior: Any, coordinates: Coordinates) -> tuple[Floats, Floats]:
         weights = prior.pop(prior.columns[-1]).to_numpy()
         if abs(weights.sum() - 1) > 1e-6:
             raise KstatError("the prior must be the kernel mean of a law, not a difference of two")
-    elif hasattr(prior, "ppf"):
-        prior = prior.ppf((np.arange(LAW_DRAWS) + 0.5) / LAW_DRAWS)
+    elif callable(quantile := getattr(prior, "icdf", getattr(prior, "ppf", None))):
+        prior = quantile((np.arange(LAW_DRAWS) + 0.5) / LAW_DRAWS)
     elif hasattr(prior, "rvs"):
         prior = prior.rvs(size=LAW_DRAWS, random_state=0)
     elif callable(prior):

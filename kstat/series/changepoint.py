@@ -255,4 +255,4 @@ def _time_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
     days = np.asarray((labels - labels[0]) / pd.Timedelta(days=1))
     if labels.dtype.kind == "m" or days[-1] < 1500:
         return days, Axis(f"days from {moment(labels[0])}")
-    return labels[0].year + (labels[0].dayofyear - 1 + days) / 365.25, Axis(name)
+    return labels[0].year + (labels[0].day_of_year - 1 + days) / 365.25, Axis(name)

@@ -25,13 +25,13 @@ from kstat.inference.options import RESAMPLES, NaAction, Seed
 from kstat.inference.result import build_result
 from kstat.inference.samples import FormulaOrSample
 from kstat.inference.scheme import ResamplingScheme
-from kstat.inference.statistic import QUICK, Draws, Statistic
+from kstat.inference.statistic import Draws, Statistic
 from kstat.kernels.pca import principal_axes
 from kstat.nulls.permutations import shuffles
 from kstat.nulls.resampled import SINGLE, resampled_pvalue
 from kstat.render.figures import Axis, Bars, Dots, Figure, Layer, Panel, Rule
 from kstat.render.numbers import count, listing
-from kstat.results import About, Details, HTest, NullDistribution
+from kstat.results import About, Details, HTest
 from kstat.runtime import cost, require_memory, seeded_map, spans
 from kstat.series.features import LOCATION, SPREAD, SeriesData
 
@@ -137,11 +137,15 @@ class LaggedHsic(Statistic):
         is_safe = self.pairs.min() >= SAFE_PAIRS * kurtosis**2 and n >= SAFE_LENGTH * strata
         # Where the strata are seasons, a pair's two rows lie in different ones.
         is_within = np.array_equal(self._paired.sum(axis=1), self.pairs)
-        return bool(is_safe and is_within and self._seconds(RESAMPLES) > 2 * QUICK)
+        return bool(
+            is_safe and is_within and self._limit_seconds(RESAMPLES) < self._seconds(RESAMPLES)
+        )
 
     def seconds(self, count: int) -> float:
-        values = 30 * count * len(self.lags) * len(self.roles) ** 2
-        return cost.seconds(values=values) if self._suits_limit else self._seconds(count)
+        return self._limit_seconds(count) if self._suits_limit else self._seconds(count)
+
+    def _limit_seconds(self, count: int) -> float:
+        return cost.seconds(values=30 * count * len(self.lags) * len(self.roles) ** 2)
 
     def simulated(self, count: int, rng: np.random.Generator) -> Draws | None:
         """In the limit the C_k are independent and normal, with covariance Σ ⊗ Σ in each series."""
@@ -195,13 +199,7 @@ class LaggedHsic(Statistic):
                 self.evidence[name] = seen[0].diagonal(0, 1, 2)[:, own].mean(1) / self.pairs**0.5
         self.evidence["p_value"] = [resampled_pvalue(found.combined(at), SINGLE) for at in at_lags]
         self.evidence["strongest"] = [labels[found.leading(at)] for at in at_lags]
-        draws = found.draws(title, Details(about=ABOUT))
-
-        def interpret(null: NullDistribution) -> NullDistribution:
-            assert draws.interpret is not None
-            return draws.interpret(null.introduced(Details(about=about)))
-
-        return replace(draws, interpret=interpret)
+        return found.draws(title, Details(about=ABOUT + about))
 
 
 @entry_point

@@ -4,7 +4,7 @@ A row may stand for several cases, so sums are weighted by the counts, and the c
 have U'CU = I for the counts' diagonal matrix C. Strata take no columns: their means are taken off.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -15,7 +15,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import summing_matrix
 from kstat.formula import Block, Variable
 from kstat.regression.bases import indicators
-from kstat.runtime import require_memory
+from kstat.runtime import parallel_map, require_memory, spans
 
 # As in R's lm: a column is aliased if less than this share of its length is new.
 ALIASED = 1e-7
@@ -23,6 +23,7 @@ ALIASED = 1e-7
 EXACT_FIT = 1e-8
 # The search for unbiased weights ends after so many steps, or when it is this close.
 MOST_STEPS, CLOSE = 30, 1e-3
+CHUNK_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,10 +159,24 @@ def _require_room(rows: int, width: int) -> None:
 
 def extension(basis: Floats, columns: Floats) -> Floats:
     """An orthonormal basis of what columns of length at most 1 add to another such basis."""
-    for _ in range(2):  # The second pass removes the rounding error of the first.
-        columns = columns - basis @ (basis.T @ columns)
-    axes, lengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return np.asarray(axes[:, lengths > ALIASED])
+    width = columns.shape[1]
+    chunks = spans(len(columns), max(4 * width, CHUNK_VALUES // (width + basis.shape[1] + 1)))
+
+    def stacked(part: Callable[[slice], Floats]) -> Floats:
+        return (
+            np.vstack([*parallel_map(part, chunks, "Design")]) if chunks[1:] else part(slice(None))
+        )
+
+    def remainder(values: Floats) -> Floats:
+        inside = stacked(lambda rows: (basis[rows].T @ values[rows])[None]).sum(axis=0)
+        return stacked(lambda rows: values[rows] - basis[rows] @ inside)
+
+    # The second pass removes the rounding error of the first.
+    new = remainder(remainder(columns))
+    triangles = stacked(lambda rows: np.linalg.qr(new[rows], mode="r"))
+    _, lengths, axes = np.linalg.svd(triangles, full_matrices=False)
+    turn = axes[lengths > ALIASED].T / lengths[lengths > ALIASED]
+    return stacked(lambda rows: new[rows] @ turn)
 
 
 def fit(

@@ -18,6 +18,7 @@ from kstat.inference.encode import embed_blocks
 from kstat.inference.result import kernel_notes, kernel_parameters
 from kstat.kernels.features import exact_features, feature_map
 from kstat.kernels.scaling import standardised
+from kstat.kernels.supplied import is_positive_when_centred
 from kstat.masses import Masses, mass_of
 from kstat.render.numbers import percent
 from kstat.results import Details
@@ -41,6 +42,13 @@ class Response:
     def squares(self) -> Floats:
         """Each row's squared length: the diagonal of G."""
         return self.values.diagonal() if self.signs is None else self.values**2 @ self.signs
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether the rows are points of a Euclidean space."""
+        if self.signs is None:
+            return is_positive_when_centred(self.values)
+        return bool(self.signs.min() > 0)
 
     def mapped(self, linear: Callable[[Floats], Floats]) -> "Response":
         """The response whose rows are linear combinations of these: LGL'."""

@@ -10,9 +10,9 @@ matrix is R: permuted (Freedman and Lane 1983), or given random signs (Wu 1986).
 time n·d through d features, or n² through the matrices, and the cheaper route is taken.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import ClassVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from scipy import sparse
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import summing_matrix
+from kstat.errors import KstatError
 from kstat.grams.dense import dense_seconds, permuted_products
 from kstat.inference.options import RESAMPLES, Options
 from kstat.inference.scheme import ResamplingScheme
@@ -180,12 +181,6 @@ class TermStatistic(Statistic):
     def _is_dense(self, count: int) -> bool:
         return bool(np.argmin(self._costs(count)))
 
-    @property
-    def lacks(self) -> Mapping[str, str]:
-        if self.response.signs is not None and self.response.signs.min() > 0:
-            return {}
-        return {"spectral": 'a matrix between rows has no limit law here; leave null="auto"'}
-
     def seconds(self, count: int) -> float:
         return min(self._costs(count))
 
@@ -263,8 +258,6 @@ class TermStatistic(Statistic):
 
     def is_limit_safe(self) -> bool:
         """Whether many units carry the statistic: as the rows are, and however they are paired."""
-        if self.lacks:
-            return False
         design, squares = self.design, self.reduced.squares
         counts, leverages = design.counts, np.vecdot(self.basis, self.basis)
         if design.clusters is not None:
@@ -276,18 +269,26 @@ class TermStatistic(Statistic):
             return float((counts @ values) ** 2 / (counts @ values**2 + TINY))
 
         paired = carriers(leverages) * carriers(squares) / counts.sum()
-        return min(carriers(leverages * squares), paired) >= LEAST_UNITS
+        enough = min(carriers(leverages * squares), paired) >= LEAST_UNITS
+        return enough and self.response.is_positive
 
     def asymptotic(self, kind: NullKind) -> NullDistribution:
         """Σ λ_k Z_k², where the λ are the shares of the axes of the units' scores."""
-        units = self.scoring[0].shape[0]
-        rng, residuals = np.random.default_rng(0), self.design.residuals(self.features[0])
+        if not self.response.is_positive:
+            raise KstatError(
+                'distances that are not Euclidean have no limit law; leave null="auto"'
+            )
+        units, rng = self.scoring[0].shape[0], np.random.default_rng(0)
+        residuals = self.reduced.mapped(self.design.residuals)
         bundles = bundled(np.arange(units), rng, SKETCH_ROWS)
         sketch = summing_matrix(bundles) * rng.choice([-1.0, 1.0], units)
-        scores = np.hstack([sketch @ score @ residuals for score in self.scoring])
-        scores /= np.linalg.norm(scores) or 1
-        inner = scores.T @ scores if scores.shape[1] < len(scores) else scores @ scores.T
-        spectrum = Eigenvalues.of(inner if inner.any() else np.ones((1, 1)))
+        parts = (residuals.mapped((sketch @ score).__matmul__).values for score in self.scoring)
+        if residuals.signs is None:
+            inner = reduce(np.add, parts)
+        else:
+            scores = np.hstack(list(parts))
+            inner = scores.T @ scores if scores.shape[1] < len(scores) else scores @ scores.T
+        spectrum = Eigenvalues.of(inner / inner.trace() if inner.any() else np.ones((1, 1)))
         null = against_law(kind, self.ratio, spectrum.law(1.0, 2 * spectrum.square))
         return replace(null, details=Details(about=LIMIT_LAW))
 

@@ -150,6 +150,12 @@ def test_the_level_holds_for_clusters():
     assert rejections(pvalue, 120) <= 0.09
 
 
+def test_a_matrix_has_the_limit_law_of_its_columns():
+    data = {**DATA, "E": slow.distances(SPECIES)}
+    by_columns, by_matrix = (table(f"{y} ~ a + x", data, null="spectral") for y in ("Y", "dist(E)"))
+    assert by_matrix["p_value"].tolist() == pytest.approx(by_columns["p_value"].tolist())
+
+
 def test_many_rows_take_a_limit_law_that_is_welchs():
     rng = np.random.default_rng(2)
     g = np.arange(20_000) < 4000

@@ -1,37 +1,40 @@
-"""Causal graphs by the PC search on the kernel conditional test."""
+"""Causal graphs by the PC search on a test of conditional independence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
+from operator import countOf
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from kstat.arrays import Booleans
+from kstat.arrays import Booleans, Floats
 from kstat.checks import require_share, require_whole
-from kstat.conditional import SharedRegressions
 from kstat.errors import KstatError
 from kstat.formula import Source, Term
 from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
-from kstat.inference.options import NaAction
-from kstat.inference.scheme import with_cases_as_needed
-from kstat.learning.pc import EdgeTest, Nodes, Orientation, Pair, Skeleton, edges_of
+from kstat.inference.options import NaAction, Seed
+from kstat.learning.edge_tests import LEAST_ROWS, KciTester, NamedTester
+from kstat.learning.pc import MOST_TESTS, EdgeTest, Orientation, Pair, Skeleton, edges_of
+from kstat.registry import Test, lookup
 from kstat.regression.covariates import Regressor
-from kstat.regression.residualiser import RegressorError
 from kstat.render.figures import Axis, Edge, Figure, Graph, Panel, Rule, row_bars
 from kstat.render.numbers import count, listing, p_clause
 from kstat.results import About, Description, Result
-from kstat.runtime import checkpoint
+from kstat.studies.named import NamedTest
 
 if TYPE_CHECKING:
     import networkx
 
 Edges = Iterable[tuple[str, str]]
+Tiers = Iterable[str | Iterable[str]]
 
-MOST_VARIABLES, LEAST_ROWS = 200, 20
+MOST_VARIABLES = 200
+# Correlations are so quick that a step may take so many times the usual number of tests.
+QUICK_TESTS = 10
 SHOWN_EDGES, MOST_DIGITS = 25, 16
 
 ASSUMPTIONS = (
@@ -41,13 +44,17 @@ ASSUMPTIONS = (
     "selected on these variables, and enough for every test to be right."
 )
 ABOUT = About(
-    "The graph was learnt by the order-independent PC search. An edge was removed once the kernel "
-    "conditional independence test, given some neighbours of either end, had a p-value above α. "
+    "The graph was learnt by the order-independent PC search. An edge was removed once {}, given "
+    "some neighbours of either end, had a p-value above α. "
     "Two arrows were made to meet at a variable if their sources were better separated without it "
     "than with it, the surest such colliders first, and Meek's rules then directed the edges that "
     "could run only one way. An edge's p-value is the largest of its tests; none is corrected for "
     "the number of tests.",
     ("colombo2014", "ramsey2016", "meek1995"),
+)
+IN_TIERS = About(
+    "No arrow was allowed to point back in time, and no pair was separated by a variable that came "
+    "after both."
 )
 
 
@@ -75,6 +82,7 @@ class CausalGraph(Result):
     _edges: pd.DataFrame
     _removed: pd.DataFrame
     _call: str
+    _about: About
 
     @property
     def edges(self) -> pd.DataFrame:
@@ -123,7 +131,7 @@ class CausalGraph(Result):
             ),
             notes=(ASSUMPTIONS, *self.notes),
             figures={"graph": self._graph_figure, "evidence": self._evidence_figure},
-            about=ABOUT,
+            about=self._about,
             call=self._call,
         )
 
@@ -164,10 +172,13 @@ def causal_graph(
     formula: str,
     data: Any,
     *,
+    test: Test = "kci_test",
     alpha: float = 0.05,
     max_given: int = 3,
+    tiers: Tiers | None = None,
     required: Edges = (),
     forbidden: Edges = (),
+    rng: Seed = None,
     regressor: Regressor = "auto",
     counts: str | None = None,
     na_action: NaAction = "omit",
@@ -176,17 +187,24 @@ def causal_graph(
 ) -> CausalGraph:
     """Learn which variables act on which, as far as conditional independences can tell.
 
-    This is the order-independent PC search on `kci_test`. Its arrows are causal only if no common
-    cause is unmeasured, nothing feeds back, and no effects cancel.
+    This is the order-independent PC search. Its arrows are causal only if no common cause
+    is unmeasured, nothing feeds back, and no effects cancel.
 
     Parameters
     ----------
     formula : str
         ``"~ ."`` or ``"~ a + b + c"``. Each term, of any type, is a node.
+    test : str or function, default "kci_test"
+        The test of two variables given others. "cor_test" tests partial correlations, which is far
+        quicker and suits straight-line effects; "spearman" does so on ranks, and "chisq_test" suits
+        categories. Any other test that takes ``y ~ x | z`` will do, as in `screen`.
     alpha : float, default 0.05
         An edge goes once a test of its ends has a p-value above this. Lower gives fewer edges.
     max_given : int, default 3
         The most variables that one test conditions on.
+    tiers : list of lists of str, optional
+        The variables in their order in time, as in ``[["age", "sex"], ["dose"], ["response"]]``.
+        No arrow points to an earlier tier. Variables in one tier, or in none, may act either way.
     required : list of (str, str), optional
         Arrows, as (source, target), that the graph must have.
     forbidden : list of (str, str), optional
@@ -225,19 +243,31 @@ def causal_graph(
     2      c      d      True
     """
     required, forbidden = _pairs("required", required), _pairs("forbidden", forbidden)
+    tiers = _listed_tiers(tiers)
     call = Call.of(causal_graph, locals())
     require_share("alpha", alpha)
     require_whole("max_given", max_given, 0, MOST_VARIABLES)
-    source = call.source()
+    chosen, source = lookup(test), call.source()
     terms, notes = _nodes(source)
     # Working in the order of the names settles even exact ties alike for any order of the columns.
     ordered = sorted(terms, key=lambda term: term.name)
     names = [term.name for term in ordered]
     must, barred = _matrix("required", required, names), _matrix("forbidden", forbidden, names)
+    times = _times(tiers or [], names, must)
+    barred |= times[:, None] > times
     _require_consistent(must, barred, names)
     possible = ~(barred & barred.T) & ~np.eye(len(names), dtype=bool)
+    named = None
+    if not (chosen.is_own and chosen.name == "kci_test"):
+        named = NamedTester(NamedTest(chosen, call, source, data), ordered)
     skeleton = Skeleton(
-        _KciTester(source, ordered, regressor), possible.copy(), must | must.T, alpha, max_given
+        named or KciTester(source, ordered, regressor),
+        possible.copy(),
+        must | must.T,
+        alpha,
+        max_given,
+        times if tiers else None,
+        MOST_TESTS * (QUICK_TESTS if named and named.correlations else 1),
     )
     skeleton.separate()
     # Read before the search for colliders, which makes further tests.
@@ -245,52 +275,19 @@ def causal_graph(
     arrows = Orientation(skeleton.adjacent, skeleton.colliders())
     arrows.orient(must, barred)
     edges, removed = _tables(weakest, arrows, names)
+    words = chosen.name if named else "the kernel conditional independence test"
+    about = About(ABOUT.text.format(words), ABOUT.references)
     return CausalGraph(
         nodes=tuple(term.name for term in terms),
         alpha=alpha,
         n=source.frame.cases(),
         n_tests=skeleton.n_tests,
-        notes=(*notes, *_search_notes(skeleton, arrows, names)),
+        notes=(*notes, *_search_notes(skeleton, arrows, names, named.refusals if named else [])),
         _edges=edges,
         _removed=removed,
-        _call=call.text(seeded=False),
+        _call=call.text(seeded=named is not None),
+        _about=about + IN_TIERS if tiers else about,
     )
-
-
-class _KciTester:
-    """The tests given one set. Those that keep the same rows share their regressions."""
-
-    def __init__(self, source: Source, terms: list[Term], regressor: Regressor) -> None:
-        self._source, self._terms, self._regressor = source, terms, regressor
-        self._has_gaps = [source.missing(term) is not None for term in terms]
-
-    def __call__(self, given: Nodes, pairs: Sequence[Pair]) -> list[EdgeTest | None]:
-        by_rows: dict[Nodes, list[Pair]] = {}
-        for pair in pairs:
-            by_rows.setdefault(tuple(end for end in pair if self._has_gaps[end]), []).append(pair)
-        tests: dict[Pair, EdgeTest] = {}
-        for alike in by_rows.values():
-            tests |= self._on_same_rows(given, alike)
-        return [tests.get(pair) for pair in pairs]
-
-    def _on_same_rows(self, given: Nodes, pairs: list[Pair]) -> dict[Pair, EdgeTest]:
-        terms, shared, tests = self._terms, SharedRegressions(self._regressor), {}
-        for a, b in pairs:
-            checkpoint()
-            try:
-                model = self._source.subset([terms[a]], [terms[b]], given=[terms[z] for z in given])
-                if model.cases < LEAST_ROWS:
-                    continue
-                model = with_cases_as_needed(model)
-                y, x = model.blocks
-                pvalue = shared.pvalue(y, x, model.given, counts=model.counts)
-            except RegressorError:
-                raise
-            except KstatError:
-                continue  # These rows are too few, or a variable is constant in them.
-            if pvalue is not None:
-                tests[a, b] = EdgeTest(pvalue, given, model.cases)
-        return tests
 
 
 def _nodes(source: Source) -> tuple[list[Term], list[str]]:
@@ -334,18 +331,50 @@ def _pairs(option: str, edges: Edges | None) -> tuple[tuple[str, str], ...]:
     return tuple((str(source), str(target)) for source, target in listed)
 
 
+def _listed_tiers(tiers: Tiers | None) -> list[list[str]] | None:
+    if tiers is None:
+        return None
+    if isinstance(tiers, str | Mapping | Set) or not isinstance(tiers, Iterable):
+        raise KstatError(
+            f'tiers must list the variables in their order in time, as in [["a", "b"], ["c"]]; '
+            f"found {tiers!r}"
+        )
+    return [
+        [str(tier)]
+        if isinstance(tier, str) or not isinstance(tier, Iterable)
+        else [*map(str, tier)]
+        for tier in tiers
+    ]
+
+
+def _times(tiers: Tiers, names: list[str], required: Booleans) -> Floats:
+    """The tier of each variable, or NaN."""
+    times = np.full(len(names), np.nan)
+    for time, tier in enumerate(tiers):
+        for name in tier:
+            if times[node := _node("tiers", name, names)] < time:
+                raise KstatError(f"{name!r} stands in two tiers; keep it in one")
+            times[node] = time
+    for a, b in np.argwhere(required & (times[:, None] > times)):
+        raise KstatError(f"{names[a]} → {names[b]} is required, but points to an earlier tier")
+    return times
+
+
+def _node(option: str, name: str, names: list[str]) -> int:
+    if name not in names:
+        near = listing(get_close_matches(name, names, 3, 0))
+        raise KstatError(
+            f"{option} names {name!r}, which is not in the graph; the nearest are {near}"
+        )
+    return names.index(name)
+
+
 def _matrix(option: str, edges: Edges, names: list[str]) -> Booleans:
     matrix = np.zeros((len(names),) * 2, dtype=bool)
     for source, target in edges:
-        if unknown := [name for name in (source, target) if name not in names]:
-            near = get_close_matches(unknown[0], names, 3, 0)
-            raise KstatError(
-                f"{option} names {unknown[0]!r}, which is not in the graph; the nearest are "
-                f"{listing(near)}"
-            )
+        matrix[_node(option, source, names), _node(option, target, names)] = True
         if source == target:
             raise KstatError(f"{option} has an arrow from {source!r} to itself; leave it out")
-        matrix[names.index(source), names.index(target)] = True
     return matrix
 
 
@@ -367,35 +396,39 @@ def _tables(
     weakest: dict[Pair, EdgeTest | None], arrows: Orientation, names: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The edges that stay and those that were removed, each with its weakest test."""
-    rows = []
+    kept: list[tuple[object, ...]] = []
+    gone: list[tuple[object, ...]] = []
+    adjacent = arrows.adjacent.tolist()
     for pair, found in weakest.items():
-        test = found or EdgeTest(1.0, (), 0)
+        pvalue, nodes, n = found or (1.0, (), 0)
         a, b = pair[::-1] if pair[::-1] in arrows.reasons else pair
-        reason, given = arrows.reasons.get((a, b), ""), tuple(names[z] for z in test.given)
-        rows.append((names[a], names[b], bool(reason), test.pvalue, given, test.n, reason))
+        reason, given = arrows.reasons.get((a, b), ""), tuple([names[z] for z in nodes])
+        row = names[a], names[b], bool(reason), pvalue, given, n, reason
+        (kept if adjacent[a][b] else gone).append(row)
     types = {"source": str, "target": str, "directed": bool, "p_value": float, "given": object}
     types |= {"n": int, "direction_from": str}
-    table = pd.DataFrame(rows, columns=list(types)).astype(types)
-    stays = np.array([arrows.adjacent[pair] for pair in weakest], dtype=bool)
-    removed = table[~stays].drop(columns=["directed", "direction_from"]).reset_index(drop=True)
-    edges = table[stays].sort_values(["source", "target"], ignore_index=True)
+    table = pd.DataFrame([*sorted(kept), *gone], columns=list(types)).astype(types)
+    edges, removed = table[: len(kept)], table[len(kept) :].reset_index(drop=True)
+    removed = removed.drop(columns=["directed", "direction_from"])
     return edges, removed.rename(columns={"given": "separating_set"})
 
 
-def _search_notes(skeleton: Skeleton, arrows: Orientation, names: list[str]) -> Iterable[str]:
-    untested = [pair for pair in skeleton.made if not skeleton.tests(pair)]
+def _search_notes(
+    skeleton: Skeleton, arrows: Orientation, names: list[str], refusals: list[str]
+) -> Iterable[str]:
+    untested = [pair for pair, made in skeleton.made.items() if made and not any(made.values())]
     if untested:
         a, b = untested[0]
         yield (
             f"Too few rows are complete to test {count(len(untested), 'pair')}, such as {names[a]} "
             f"with {names[b]}; the lack of an edge there says nothing."
         )
-    if skipped := sum(
-        not v and bool(z) for made in skeleton.made.values() for z, v in made.items()
-    ):
+    tests = (test for made in skeleton.made.values() for z, test in made.items() if z)
+    if skipped := countOf(tests, None):
+        cause = "the rows were too few, or the given variables fix another exactly"
         yield (
-            f"{count(skipped, 'test')} could not be made, for lack of rows or because the given "
-            "variables fix another exactly; edges that they would have removed remain."
+            f"{count(skipped, 'test')} could not be made, so edges that they would have removed "
+            f"remain: {min(refusals, default=cause)}."
         )
     if proxies := skeleton.proxies():
         y, x, z = (names[node] for node in proxies[0])

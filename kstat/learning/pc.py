@@ -7,18 +7,21 @@ intersection property of conditional independence. Such a separation is void, an
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from kstat.arrays import Booleans
+from kstat.arrays import Booleans, Floats
 from kstat.errors import KstatError
-from kstat.runtime import parallel_map
 
 Pair = tuple[int, int]
 Nodes = tuple[int, ...]
+# A pair that is to be tested, and the nodes given.
+Task = tuple[Pair, Nodes]
 
 MOST_TESTS = 200_000
 # Only a dependence whose p-value is this many times below α makes a separation void. A weaker one
@@ -27,8 +30,7 @@ MOST_TESTS = 200_000
 CLEAR = 100
 
 
-@dataclass(frozen=True)
-class EdgeTest:
+class EdgeTest(NamedTuple):
     """One test of a pair: its p-value, what was given, and on how many rows."""
 
     pvalue: float
@@ -36,9 +38,13 @@ class EdgeTest:
     n: int
 
 
-# Tests of several pairs given one set; None where a test cannot be made.
-Tester = Callable[[Nodes, Sequence[Pair]], list[EdgeTest | None]]
+# It gives None where a test cannot be made.
+Tester = Callable[[Sequence[Task]], list[EdgeTest | None]]
 TestsBySet = dict[Nodes, EdgeTest | None]
+
+
+class _UntestedError(Exception):
+    """A check needs the test that is its argument, which has not been made yet."""
 
 
 def edges_of(adjacent: Booleans) -> list[Pair]:
@@ -52,6 +58,9 @@ class Skeleton:
 
     All tests of one size are chosen before any edge goes, so the nodes' order does not matter.
     ``void`` holds the void separations, each with the y, x and z that make it so.
+
+    ``tiers`` gives each node's place in time, or NaN. A node that is later than both ends of a pair
+    is no cause of either, so it is never needed to separate them, and is not tried.
     """
 
     tester: Tester
@@ -59,31 +68,36 @@ class Skeleton:
     required: Booleans
     alpha: float
     max_given: int
+    tiers: Floats | None = None
+    most_tests: int = MOST_TESTS
     made: dict[Pair, TestsBySet] = field(default_factory=lambda: defaultdict(dict))
-    void: dict[tuple[Pair, Nodes], Nodes] = field(default_factory=dict)
-    _checks: dict[tuple[Pair, Nodes], EdgeTest | None] = field(default_factory=dict)
+    void: dict[Task, Nodes] = field(default_factory=dict)
+    _checks: dict[Task, EdgeTest | None] = field(default_factory=dict)
 
     def separate(self) -> None:
         """Remove each edge that some set of its ends' neighbours separates, small sets first."""
         for size in range(self.max_given + 1):
             edges = edges_of(self.adjacent)
             self._test_pairs(edges, [size])
-            list(parallel_map(self._check, edges, "Separations"))
+            self._check_all(edges)
             for pair in edges:
                 weakest = self.weakest(pair)
                 # A pair that can never be tested has nothing to show for an edge.
-                if not self.required[pair] and (weakest is None or weakest.pvalue > self.alpha):
+                if (weakest is None or weakest.pvalue > self.alpha) and not self.required[pair]:
                     self.adjacent[pair] = self.adjacent[pair[::-1]] = False
 
     def tests(self, pair: Pair) -> list[EdgeTest]:
         """The tests made of a pair so far, less the void ones."""
-        return [v for v in self.made[pair].values() if v and (pair, v.given) not in self.void]
+        made, void = self.made[pair], self.void
+        return [test for z, test in made.items() if test and not (void and (pair, z) in void)]
 
     @property
     def n_tests(self) -> int:
         """The number of tests made."""
-        tests = {(pair, z): v for pair, made in self.made.items() for z, v in made.items()}
-        return sum(test is not None for test in (self._checks | tests).values())
+        checks = [test for (pair, z), test in self._checks.items() if z not in self.made[pair]]
+        return sum(sum(map(bool, made.values())) for made in self.made.values()) + sum(
+            map(bool, checks)
+        )
 
     def proxies(self) -> list[Nodes]:
         """Each y, x and z where y keeps its edge to x only because z is a proxy for x."""
@@ -91,7 +105,7 @@ class Skeleton:
 
     def weakest(self, pair: Pair) -> EdgeTest | None:
         """The test that came closest to separating the pair."""
-        return max(self.tests(pair), key=lambda test: test.pvalue, default=None)
+        return max(self.tests(pair), key=itemgetter(0), default=None)
 
     def colliders(self) -> dict[tuple[int, int, int], float]:
         """For each a - c - b with a and b apart, the evidence that both arrows point at c.
@@ -99,23 +113,38 @@ class Skeleton:
         It is the log of the best p-value of a and b without c over the best with c. Comparing the
         two is far more reliable than asking whether c was in the first set to separate them.
         """
-        triples = [
-            (a, c, b)
-            for c in range(len(self.adjacent))
-            for a, b in combinations(np.flatnonzero(self.adjacent[c]).tolist(), 2)
-            if not self.adjacent[a, b]
-        ]
-        self._test_pairs(sorted({(a, b) for a, _, b in triples}), range(self.max_given + 1))
-        evidence, alike = {}, {ends for _, x, z in self.proxies() for ends in ((x, z), (z, x))}
-        for a, c, b in triples:
-            best = [0.0, 0.0]
-            for test in self.tests((a, b)):
-                holds_c = any(z == c or (z, c) in alike for z in test.given)
-                best[holds_c] = max(best[holds_c], test.pvalue)
-            without, with_c = best
-            is_told = min(without, with_c) > 0 and max(without, with_c) > self.alpha
-            evidence[a, c, b] = math.log(without) - math.log(with_c) if is_told else 0.0
-        return evidence
+        neighbours = self._neighbours()
+        middles: dict[Pair, list[int]] = defaultdict(list)
+        for c, near in enumerate(neighbours):
+            for a, b in combinations(near, 2):
+                if b not in neighbours[a]:
+                    middles[a, b].append(c)
+        self._test_pairs(sorted(middles), range(self.max_given + 1))
+        evidence, alike = {}, {c: {c} for c in range(len(neighbours))}
+        for _, x, z in self.proxies():
+            alike[x].add(z)
+            alike[z].add(x)
+        for (a, b), between in middles.items():
+            tests = sorted(self.tests((a, b)), reverse=True)
+            for c in between:
+                lacks_c = alike[c].isdisjoint
+                without = next((test.pvalue for test in tests if lacks_c(test.given)), 0.0)
+                with_c = next((test.pvalue for test in tests if not lacks_c(test.given)), 0.0)
+                is_told = min(without, with_c) > 0 and max(without, with_c) > self.alpha
+                evidence[a, c, b] = math.log(without) - math.log(with_c) if is_told else 0.0
+        return dict(sorted(evidence.items(), key=lambda item: (item[0][1], item[0])))
+
+    def _check_all(self, pairs: list[Pair]) -> None:
+        """Check each pair, in rounds between which the tests that they lack are made together."""
+        while pairs:
+            needs: dict[Pair, Task] = {}
+            for pair in pairs:
+                try:
+                    self._check(pair)
+                except _UntestedError as lack:
+                    needs[pair] = lack.args[0]
+            pairs, tasks = list(needs), list(dict.fromkeys(needs.values()))
+            self._checks.update(zip(tasks, self.tester(tasks), strict=True))
 
     def _check(self, pair: Pair) -> None:
         """Set aside the pair's void separations, from the best down to the first sound one."""
@@ -146,32 +175,39 @@ class Skeleton:
         if given in self.made.get(pair, ()):
             return self.made[pair][given]
         if (pair, given) not in self._checks:
-            [self._checks[pair, given]] = self.tester(given, [pair])
+            raise _UntestedError((pair, given))
         return self._checks[pair, given]
 
-    def _neighbours(self, pair: Pair) -> Iterator[list[int]]:
-        for end in pair:
-            yield [node for node in np.flatnonzero(self.adjacent[end]).tolist() if node not in pair]
+    def _neighbours(self) -> list[list[int]]:
+        return [np.flatnonzero(row).tolist() for row in self.adjacent]
 
-    def _test_pairs(self, pairs: list[Pair], sizes: Iterable[int]) -> None:
+    def _test_pairs(self, pairs: list[Pair], sizes: Sequence[int]) -> None:
         """Test each pair given each set of these sizes among either end's neighbours."""
-        plans = [(p, near, size) for size in sizes for p in pairs for near in self._neighbours(p)]
-        count = sum(math.comb(len(near), size) for _, near, size in plans)
-        if count > MOST_TESTS:
+        neighbours = self._neighbours() if any(sizes) else [[]] * len(self.adjacent)
+        plans = [(p, [z for z in neighbours[end] if z not in p]) for p in pairs for end in p]
+        if self.tiers is not None:
+            is_later = (self.tiers[:, None] > self.tiers).tolist()
+            plans = [
+                ((a, b), [z for z in near if not (is_later[z][a] and is_later[z][b])])
+                for (a, b), near in plans
+            ]
+        count = sum(math.comb(len(near), size) for _, near in plans for size in sizes)
+        if count > self.most_tests:
             raise KstatError(
                 f"the graph is so dense that the next step takes up to {count:,} tests, and the "
-                f"limit is {MOST_TESTS:,}; lower max_given or alpha, or take fewer variables"
+                f"limit is {self.most_tests:,}; lower max_given or alpha, or take fewer variables"
             )
-        by_set: dict[Nodes, dict[Pair, None]] = defaultdict(dict)
-        for pair, near, size in plans:
-            for given in combinations(near, size):
-                if given not in self.made[pair]:
-                    by_set[given][pair] = None
-        tasks = [(given, list(own)) for given, own in sorted(by_set.items())]
-        answers = parallel_map(lambda task: self.tester(*task), tasks, "Conditioning sets")
-        for (given, own), tests in zip(tasks, answers, strict=True):
-            for pair, test in zip(own, tests, strict=True):
-                self.made[pair][given] = test
+        tasks, answers = [], []
+        for pair, near in plans:
+            made = self.made[pair]
+            for size in sizes:
+                for given in combinations(near, size):
+                    if given not in made:
+                        made[given] = None
+                        tasks.append((pair, given))
+                        answers.append(made)
+        for made, (_, given), test in zip(answers, tasks, self.tester(tasks), strict=True):
+            made[given] = test
 
 
 @dataclass(eq=False)
@@ -186,6 +222,7 @@ class Orientation:
     reasons: dict[Pair, str] = field(default_factory=dict)
     conflicts: int = 0
     _forbidden: set[Pair] = field(default_factory=set)
+    _parents: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
 
     def orient(self, required: Booleans, forbidden: Booleans) -> None:
         """Set the known arrows, then the colliders from the surest down, then what follows."""
@@ -208,15 +245,16 @@ class Orientation:
         if any(self.leads(b, a) or (a, b) in self._forbidden for a, b in arrows):
             self.conflicts += 1
             return
-        for arrow in arrows:
-            self.reasons.setdefault(arrow, reason)
+        for a, b in arrows:
+            self.reasons.setdefault((a, b), reason)
+            self._parents[b].add(a)
 
     def leads(self, start: int, end: int) -> bool:
         """Whether arrows lead from one node to another."""
-        reached = {start}
-        while more := {b for a, b in self.reasons if a in reached} - reached:
-            reached |= more
-        return end in reached
+        reached, latest = {end}, {end}
+        while latest := set().union(*map(self._parents.__getitem__, latest)) - reached:
+            reached |= latest
+        return start in reached
 
     def _undirected(self) -> set[Pair]:
         """The edges without a direction, each both ways round."""
@@ -229,14 +267,14 @@ class Orientation:
 
     def _follows(self, a: int, b: int) -> bool:
         """Meek's four rules: whether b → a would make a cycle or a collider that is not there."""
-        into_a, into_b = ([c for c, end in self.reasons if end == node] for node in (a, b))
+        into_a, into_b = self._parents[a], self._parents[b]
         return (
             any(self._is_noncollider(c, a, b) for c in into_a)
             or self.leads(a, b)
             or any(self._is_noncollider(c, a, d) for c, d in combinations(into_b, 2))
             or any(
                 self.adjacent[a, d] and self._is_noncollider(c, a, b)
-                for c, d in self.reasons
-                if d in into_b
+                for d in into_b
+                for c in self._parents[d]
             )
         )

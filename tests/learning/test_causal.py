@@ -1,3 +1,4 @@
+import re
 import sys
 from itertools import combinations, permutations
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import kstat
 from kstat.learning.pc import EdgeTest, Orientation, Skeleton, edges_of
@@ -50,9 +52,10 @@ def test_with_an_oracle_the_arrows_are_those_of_every_equivalent_graph(pairs, na
     turned = ({(a, b) if o[a] < o[b] else (b, a) for a, b in edges} for o in orders)
     alike = [each for each in turned if colliders(each) == colliders(edges) and known <= each]
 
-    def oracle(z, asked):
+    def oracle(asked):
         return [
-            EdgeTest(0.5 if nx.is_d_separator(dag, a, b, set(z)) else 1e-9, z, 1) for a, b in asked
+            EdgeTest(0.5 if nx.is_d_separator(dag, a, b, set(z)) else 1e-9, z, 1)
+            for (a, b), z in asked
         ]
 
     required, nothing = np.zeros((2, 5, 5), dtype=bool)
@@ -175,3 +178,68 @@ def test_copies_of_a_cause_leave_it_its_edge(copies):
     assert not any("apart" in edge for edge in edges)
     assert "cannot choose" in " ".join(graph.notes)
     assert len(kstat.select_variables("y ~ .", data).selected) == 1
+
+
+def chain(n=300, seed=0):
+    """a → b → c → d, which independences alone cannot direct."""
+    values = np.random.default_rng(seed).normal(size=(n, 4)).cumsum(axis=1)
+    return pd.DataFrame(values, columns=list("abcd"))
+
+
+@pytest.mark.parametrize("test", ["cor_test", "spearman"])
+def test_correlations_give_the_pvalues_of_the_single_calls(test):
+    data = chain(120).assign(e=lambda d: (d.b + d.d > 4) * 1.0, f=lambda d: d.a > 0)
+    data.loc[::7, "b"] = data.loc[::5, "c"] = np.nan
+    graph = kstat.causal_graph("~ .", data, test=test, max_given=2, rng=1)
+    tables = graph.edges, graph.removed.rename(columns={"separating_set": "given"})
+    for row in pd.concat(tables).itertuples():
+        formula = " ~ ".join(sorted([row.source, row.target])) + " | " * bool(row.given)
+        method = "pearson" if test == "cor_test" else test
+        single = kstat.cor_test(formula + " + ".join(row.given), data, method=method, rng=1)
+        assert (row.p_value, row.n) == (pytest.approx(single.pvalue, rel=1e-6), single.n)
+
+
+def test_tiers_direct_a_chain_and_keep_later_variables_out_of_the_tests():
+    data = chain()
+
+    def partial_correlation(formula, data):
+        y, x, *given = re.findall(r"\w", formula)
+        z = np.column_stack([np.ones(len(data)), data[given]])
+        return stats.pearsonr(*(data[[y, x]] - z @ np.linalg.lstsq(z, data[[y, x]])[0]).T.values)
+
+    assert not kstat.causal_graph("~ .", data, test="cor_test").edges.directed.any()
+    graph = kstat.causal_graph("~ .", data, test=partial_correlation, tiers=list("abcd"))
+    assert list(graph.edges.source + graph.edges.target) == ["ab", "bc", "cd"]
+    assert set(graph.edges.direction_from) == {"knowledge"}
+    assert list(graph.edges.given[:2]) == [(), ("a",)]
+    # One known arrow implies the rest, whether those share a tier or have none.
+    for tiers in (["d", ["a", "b", "c"]], ["d", "c"]):
+        edges = kstat.causal_graph("~ .", data, test="cor_test", tiers=tiers).edges
+        assert list(edges.source + edges.target) == ["ba", "cb", "dc"]
+        assert list(edges.direction_from) == ["implied", "implied", "knowledge"]
+
+
+def test_categories_are_tested_within_strata():
+    rng = np.random.default_rng(1)
+    a, b = rng.integers(3, size=(2, 600))
+    data = pd.DataFrame({"a": a, "b": b, "c": (a + b + rng.integers(2, size=600)) // 2})
+    graph = kstat.causal_graph("~ .", data.astype("category"), test="chisq_test", rng=1)
+    assert list(graph.edges.source + graph.edges.target) == ["ac", "bc"]
+    assert graph.edges.directed.all()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"tiers": "a"}, "order in time"),
+        ({"tiers": ["a", ["b", "a"]]}, "two tiers"),
+        ({"tiers": ["a", "z"]}, "not in the graph"),
+        ({"tiers": ["a", "b"], "required": [("b", "a")]}, "earlier tier"),
+        ({"test": "kendall"}, "categories only"),
+        ({"test": "t_test"}, "group"),
+        ({"test": "cor_test", "regressor": "linear"}, "takes no regressor"),
+    ],
+)
+def test_tiers_and_tests_that_do_not_fit_are_refused(options, words):
+    with pytest.raises(kstat.KstatError, match=words):
+        kstat.causal_graph("~ .", chain(60), **options)

@@ -38,6 +38,9 @@ CLEAR_GAIN = 30
 # While some basis gains this much, short ones go first, which often makes long ones needless.
 # Tuned on the panel conditional-rough.
 LARGE_GAIN = 150
+# On few rows a series that fits by chance takes much of any dependence with it, so with ν degrees
+# of freedom it must gain (FEW_ROWS/ν)² more. Tuned on the panel conditional-few-power.
+FEW_ROWS = 42
 # Fewer cycles than this are left to the cosines. A periodogram's peak must stand so far above what
 # the highest of all reaches by chance, in log odds.
 FEWEST_CYCLES, PEAK_MARGIN = 4, 4.0
@@ -94,6 +97,7 @@ class StepwiseSeries:
         found = [(learner.propose(task), learner) for learner in learners]
         # The more there is to choose from, the more the best gains by chance.
         least = 2 + 1.5 * np.log(len(found) + 2) + 2.5 * np.log(task.residuals.shape[1])
+        least += (FEW_ROWS / task.df_residual) ** 2
         found = [pair for pair in found if pair[0].gain > least]
         power = 0.5 * any(proposal.gain > LARGE_GAIN for proposal, _ in found)
         found.sort(key=lambda pair: -round(pair[0].gain / (pair[0].count + 3) ** power, 5))

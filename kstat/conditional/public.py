@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.conditional.adjustment import covariates_of, refined_for, residuals_of
+from kstat.conditional.adjustment import Adjustment, covariates_of, refined_for, residuals_of
+from kstat.conditional.arrangement import Arrangement, table_of
 from kstat.conditional.bias import Sides
 from kstat.conditional.cases import are_exchangeable, as_cases, spread_out
 from kstat.conditional.gcm import KernelGCM, gcm_result
 from kstat.conditional.operators import CONDITIONAL_HSNIC, HSCONIC, Norm, norm_result
+from kstat.conditional.residuals import Residuals
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.formula.parse import parse
 from kstat.grams.routes import Rank
@@ -30,7 +32,9 @@ from kstat.inference.options import (
     Seed,
 )
 from kstat.inference.samples import FormulaOrX, Values
-from kstat.regression.covariates import Regressor
+from kstat.inference.scheme import is_categorical
+from kstat.regression.canonical import MixedTable, has_symmetry
+from kstat.regression.covariates import Covariates, Regressor
 from kstat.results import HTest
 
 Kept = TypeVar("Kept")
@@ -239,6 +243,9 @@ class SharedRegressions:
     """Many runs of `kci_test` on one table, in which a block is regressed on each z only once.
 
     Blocks are known by their names. The ``capacity`` most recent regressions are kept, or all.
+
+    A regression puts its side and z in canonical order by themselves. Where they have a symmetry
+    that only the other side can break, the test gets regressions of its own.
     """
 
     def __init__(self, regressor: Regressor = "auto", capacity: int | None = None) -> None:
@@ -250,7 +257,8 @@ class SharedRegressions:
         if model.given is None or not model.has_independent_rows:
             return run_kci(call, model)
         model = as_cases(model)
-        return gcm_result(call, model, self._sides(model))
+        # Given categories the rows are permuted, and the draws follow their canonical order.
+        return gcm_result(call, model, None if is_categorical(model) else self._sides(model))
 
     def pvalue(
         self,
@@ -268,23 +276,32 @@ class SharedRegressions:
         # Regressing on a constant only centres, so that every test has the same features.
         given = z or Block((Variable("nothing", "nominal", 0 * rows, ("",)),))
         model = ModelFrame("", (y, x), False, given, rows, 0, weights=weights, counts=counts)
-        sides = self._sides(spread_out(model) if z is None else as_cases(model))
+        model = spread_out(model) if z is None else as_cases(model)
+        sides = self._sides(model) or Adjustment.of(Arrangement.of(model), self._regressor).sides
         if any(side.is_determined for side in sides):
             return None
         return float(KernelGCM(sides).pvalues.min(initial=1.0))
 
-    def _sides(self, model: ModelFrame) -> Sides:
+    def _sides(self, model: ModelFrame) -> Sides | None:
         assert model.given is not None
         rows = np.packbits(np.bincount(model.rows)).tobytes(), model.n
         make = partial(
             covariates_of, model.given, self._regressor, weights=model.mass, counts=model.counts
         )
         z = refined_for(self._kept((model.given.name, rows), make), model.blocks)
-        y, x = (self._kept((b.name, z), partial(residuals_of, b, z)) for b in model.blocks)
-        return y, x
+        y, x = (self._kept((b.name, z), partial(_shared_side, b, z)) for b in model.blocks)
+        return (y, x) if y and x else None
 
     def _kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         slot: list[Kept] = self._slot(key)
         if not slot:
             slot.append(make())
         return slot[0]
+
+
+def _shared_side(block: Block, z: Covariates) -> Residuals | None:
+    """What z leaves of a block, unless the order of their columns could decide that."""
+    tables = [MixedTable(z.columns, z.factors)]
+    if not z.is_saturated and block.has_columns and has_symmetry([*tables, table_of(block)]):
+        return None
+    return residuals_of(block, z)

@@ -110,13 +110,25 @@ def distinct_colours(tables: Sequence[MixedTable], first: Floats) -> Floats:
         return colours
     key = row_key(tables)
     for turn in range(MOST_SINGLED_OUT):
-        order = np.argsort(colours)
-        is_tied = (np.diff(colours[order]) < SAME_COLOUR) & (np.diff(key[order]) != 0)
-        if not is_tied.any():
+        if not len(tied := _tied_rows(colours, key)):
             break
-        first = first + np.cos(turn) * (key == key[order[is_tied.argmax()]])
+        first = first + np.cos(turn) * (key == key[tied[0]])
         colours = _refined_colours(tables, first)
     return colours
+
+
+def has_symmetry(tables: Sequence[MixedTable]) -> bool:
+    """Whether unequal rows cannot be told apart by these tables, as in a balanced design."""
+    if len(tables[0].columns) > MOST_SYMMETRIC_ROWS:
+        return False
+    colours = _refined_colours(tables, np.sum(list(map(first_colours, tables)), axis=0))
+    return bool(len(_tied_rows(colours, row_key(tables))))
+
+
+def _tied_rows(colours: Floats, key: Floats) -> Integers:
+    """The rows that share their colour with an unequal row, by rising colour."""
+    order = np.argsort(colours)
+    return order[:-1][(np.diff(colours[order]) < SAME_COLOUR) & (np.diff(key[order]) != 0)]
 
 
 def by_first_row(codes: Integers) -> Integers:

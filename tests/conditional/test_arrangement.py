@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import kstat
+from kstat.conditional import SharedRegressions
 from kstat.conditional.arrangement import Arrangement
 from kstat.formula import build_model_frame
 
@@ -71,3 +72,15 @@ def test_the_figure_of_residuals_has_the_sign_of_the_relation(seed):
     result = kstat.kci_test("y ~ x | z", {"y": z + x + noise / 3, "x": x, "z": z})
     y, x = (side.columns()[0].values for side in result.figures["residuals"].args[0])
     assert np.corrcoef(y, x)[0, 1] > 0.8
+
+
+def test_shared_regressions_give_one_answer_on_a_symmetric_design():
+    z = np.array(list(product(range(3), range(3), range(2))) * 2, dtype=float)
+    mean, rng = 6 * (z[:, 0] - 1) * (z[:, 1] - 1), np.random.default_rng(0)
+    # y and z are the same with a and b swapped. Only x tells the two apart.
+    data = pd.DataFrame(z, columns=list("abc")).assign(y=mean + np.repeat([-1, 1], 18))
+    data["x"] = mean + z[:, 0] + rng.normal(size=36)
+    expected = kstat.kci_test("y ~ x | a + b + c", data).pvalue
+    for formula in ("y ~ x | a + b + c", "x ~ y | c + b + a"):
+        model = build_model_frame(formula, data.sample(frac=1, random_state=rng))
+        assert SharedRegressions().pvalue(*model.blocks, model.given) == expected

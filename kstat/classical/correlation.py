@@ -38,7 +38,7 @@ from kstat.classical.survey import survey_correlation
 from kstat.codes import are_levels, midranks
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame
-from kstat.inference.call import Call, entry_point
+from kstat.inference.call import Call, light_entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, Cluster, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrX
@@ -84,7 +84,7 @@ SQUARED_PRODUCT_VARIANCE = 8
 FEWEST_DF = 5
 
 
-@entry_point
+@light_entry_point
 @documented(
     cite=("fisher1915", "steiger1982", "spearman1904", "kendall1938", "chatterjee2021", "bell2002")
 )

@@ -15,7 +15,7 @@ from kstat.classical.runner import ClassicalTest, run
 from kstat.classical.sample import Sample
 from kstat.classical.scores import rank_shares, total
 from kstat.codes import dense_codes
-from kstat.inference.call import Call, entry_point
+from kstat.inference.call import Call, light_entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrGroup, Values
@@ -33,7 +33,7 @@ MOST_EXACT_ROWS = 5000
 TIED_ONE_IN = 100
 
 
-@entry_point
+@light_entry_point
 @documented(cite=("smirnov1948",))
 def ks_test(
     formula: FormulaOrGroup,

@@ -47,7 +47,7 @@ from kstat.classical.welch import (
 )
 from kstat.codes import are_levels, cross_table
 from kstat.errors import KstatError
-from kstat.inference.call import Call, entry_point
+from kstat.inference.call import Call, light_entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, Cluster, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrGroup, Values
@@ -67,7 +67,7 @@ TINY_SHARE = 0.5
 AMPLE_DF = 30
 
 
-@entry_point
+@light_entry_point
 @documented(
     cite=(
         "student1908",

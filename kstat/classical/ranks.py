@@ -27,7 +27,7 @@ from kstat.classical.scores import (
 )
 from kstat.codes import midranks
 from kstat.errors import KstatError
-from kstat.inference.call import Call, entry_point
+from kstat.inference.call import Call, light_entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrGroup, Values
@@ -58,7 +58,7 @@ FEWEST_ROWS, FEWEST_IN_GROUP = 30, 5
 EVEN_RANKS = 0.02
 
 
-@entry_point
+@light_entry_point
 @documented(cite=("wilcoxon1945", "vanelteren1960", "hodges1963", "fligner1981"))
 def wilcox_test(
     formula: FormulaOrGroup,
@@ -137,7 +137,7 @@ def wilcox_test(
     return run(sample, build(sample, continuity))
 
 
-@entry_point
+@light_entry_point
 @documented(cite=("kruskal1952", "friedman1937"))
 def kruskal_test(
     formula: FormulaOrGroup,

@@ -22,10 +22,13 @@ from kstat.inference.options import Options, Seed, require_running_options
 from kstat.inference.samples import Samples, read_samples, reading_of
 from kstat.runtime import working
 from kstat.runtime.partitions import is_dask
+from kstat.runtime.threads import limit_blas
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# On so few values BLAS uses one thread of its own accord.
+LIGHT_VALUES = 200
 _SHARED = frozenset(field.name for field in fields(Options))
 _UNSPELT = ("rng", "n_jobs", "progress")
 # What other packages call kstat's options.
@@ -42,7 +45,12 @@ _SYNONYMS = {
 _RUNNING: ContextVar[tuple[Collection[str], list[str]]] = ContextVar("running")
 
 
-def entry_point(function: Callable[P, R]) -> Callable[P, R]:
+def light_entry_point(function: Callable[P, R]) -> Callable[P, R]:
+    """As `entry_point`, for a test that on a small model frame is too quick to limit BLAS for."""
+    return entry_point(function, is_light=True)
+
+
+def entry_point(function: Callable[P, R], *, is_light: bool = False) -> Callable[P, R]:
     """Make a function public: it refuses options not its own, and obeys n_jobs and progress."""
     signature = inspect.signature(function)
     options = list(function.__kwdefaults__ or ())
@@ -65,7 +73,7 @@ def entry_point(function: Callable[P, R]) -> Callable[P, R]:
         given: dict[str, Any] = kwargs
         n_jobs, progress = given.get("n_jobs"), given.get("progress", True)
         require_running_options(n_jobs, progress)
-        with working(n_jobs, progress, function.__name__):
+        with working(n_jobs, progress, function.__name__, is_light=is_light):
             hints: list[str] = []
             token = _RUNNING.set((kwargs, hints))
             try:
@@ -189,6 +197,9 @@ class Call:
                 formula = _spelt(shorten(self.formula, 100))
                 error.args = (f"{error} (The samples were read as {formula} on {samples.table}.)",)
             raise
+        left = model.blocks[0].variables
+        if len(left) * left[0].values.size > LIGHT_VALUES or model.given:
+            limit_blas()
         if groups:
             _RUNNING.get(((), []))[1].extend(source.hints)
         return model

@@ -170,6 +170,7 @@ class Job:
     threads: int
     bar: Progress | None = None
     stopped: threading.Event | None = None
+    lift_limit: Callable[[], None] | None = None
 
 
 _job: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -184,12 +185,17 @@ def _cores() -> int:
 
 @contextmanager
 def working(
-    n_jobs: int | None = None, progress: bool = True, label: str = "kstat"
+    n_jobs: int | None = None,
+    progress: bool = True,
+    label: str = "kstat",
+    *,
+    is_light: bool = False,
 ) -> Iterator[None]:
     """Run the body with these settings. A nested call never gets more than its caller has.
 
     A negative ``n_jobs`` counts back from all cores, as in joblib. If the body lasts, a bar with
-    this ``label`` shows, whether or not it has a loop to report on.
+    this ``label`` shows, whether or not it has a loop to report on. Work that ``is_light`` leaves
+    BLAS as it is, until it calls `limit_blas`.
     """
     own_bar = None
     if (outer := _job.get()) is None:
@@ -197,15 +203,23 @@ def working(
         outer = Job(_cores(), own_bar)
     wanted = outer.threads if n_jobs is None else n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs
     job = Job(max(1, min(wanted, outer.threads)), outer.bar if progress else None, outer.stopped)
-    limit = _blas_limit
-    held, token = limit.hold(), _job.set(job)
+    token = _job.set(job)
     try:
+        if not is_light:
+            limit_blas()
         yield
     finally:
         _job.reset(token)
-        limit.lift(held)
+        if job.lift_limit:
+            job.lift_limit()
         if own_bar:
             own_bar.close()
+
+
+def limit_blas() -> None:
+    """Hold BLAS to one thread for the rest of the call in progress."""
+    if (job := _job.get()) and not job.lift_limit:
+        job.lift_limit = partial(_blas_limit.lift, _blas_limit.hold())
 
 
 def spans(n: int, size: int) -> list[slice]:
@@ -231,6 +245,7 @@ def parallel_map(
         if (job := _job.get()) is None:
             bar = stack.enter_context(closing(Progress(label))) if can_show_bar() else None
             job = Job(_cores(), bar)
+        limit_blas()
         threaded = job.threads > 1 and len(items) > 1 and not is_small
         results = _on_threads(work, items, job) if threaded else (work(item) for item in items)
         stack.callback(results.close)
@@ -262,7 +277,7 @@ def _on_threads(
     stopped = threading.Event()
     # The pieces inherit the caller's context, which holds NumPy's error state too.
     context = copy_context()
-    context.run(_job.set, Job(1, stopped=stopped))
+    context.run(_job.set, Job(1, stopped=stopped, lift_limit=lambda: None))  # Each piece holds it.
     pending: deque[Future[Result]] = deque()
 
     def piece(item: Item) -> Result:

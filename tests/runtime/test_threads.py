@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -124,3 +125,15 @@ def test_a_limit_for_the_whole_process_lasts_until_the_last_call_ends(monkeypatc
 def test_a_small_call_starts_no_thread(monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
     assert kstat.cor_test(BILLS, PENGUINS).pvalue < 0.001
+
+
+@pytest.mark.parametrize(
+    ("rows", "null", "is_limited"),
+    [(50, "asymptotic", False), (50, "permutation", True), (340, "asymptotic", True)],
+)
+def test_blas_is_limited_once_work_is_heavy(monkeypatch, rows, null, is_limited):
+    counts = []
+    library = SimpleNamespace(num_threads=4, set_num_threads=counts.append)
+    monkeypatch.setattr(threads, "_libraries", lambda: [library])
+    kstat.cor_test(BILLS, PENGUINS[:rows], null=null, n_jobs=1)
+    assert counts == [1, 4] * is_limited

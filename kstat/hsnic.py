@@ -41,7 +41,7 @@ from kstat.regression.covariates import Regressor
 from kstat.results import About, HTest
 
 # These bound the cost of the χ² divergence, which is an estimate and bears on no p-value.
-MOST_ROWS, MOST_FUNCTIONS = 100_000, 32
+MOST_ROWS, MOST_FUNCTIONS, MOST_LEVELS = 100_000, 32, 5000
 NEGLIGIBLE = 1e-9
 
 
@@ -58,11 +58,17 @@ def chi_square_divergence(y: KernelBlock, x: KernelBlock) -> float:
     y, x = _evened(y, functions), _evened(x, functions)
     maps = _features(y, functions), _features(x, functions)
     sums = FeatureSums.of(maps[0], y.points, maps[1], x.points)
-    whitened = sums.cross_scatter()
+    whitened, degrees = sums.cross_scatter(), 1
     for features, moments in zip(maps, (sums.y, sums.x), strict=True):
+        if features.is_sparse:
+            # Indicators are orthogonal already, and centring takes one degree of freedom.
+            whitened = whitened.T / np.sqrt(moments.diagonal()[:-2])
+            degrees *= features.rank - 1
+            continue
         axes = whitening(scatter(moments), floor=NEGLIGIBLE)
         whitened = whitened.T @ (axes if features.kept is None else axes[:, :functions])
-    return float(max(np.square(whitened).sum() - whitened.size / (n - 1), 0.0))
+        degrees *= whitened.shape[1]
+    return float(max(np.square(whitened).sum() - degrees / (n - 1), 0.0))
 
 
 def _evened(embedding: KernelBlock, functions: int) -> KernelBlock:
@@ -85,7 +91,7 @@ def _arcsine_ranks(column: Floats, mass: Floats | None) -> Floats:
 
 def _features(embedding: KernelBlock, functions: int) -> FeatureMap:
     exact = exact_features(embedding)
-    if exact and exact.rank <= LARGEST_COVARIANCE:
+    if exact and exact.rank <= (MOST_LEVELS if exact.is_sparse else LARGEST_COVARIANCE):
         return exact
     return nystrom(embedding, 2 * functions, NEGLIGIBLE)
 

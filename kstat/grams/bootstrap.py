@@ -134,7 +134,7 @@ def between_units(
     y: Features, x: Features, units: Integers, strata: Strata | None, mass: Floats | None = None
 ) -> tuple[Floats, float]:
     """The sums of A∘B over each two different units, and the bias of their total."""
-    if isinstance(x, sparse.csr_array) and y is x:
+    if isinstance(x, sparse.csr_array) and y is x and x.nnz == x.shape[0]:
         sums = _squared_levels(x, units, mass)
     else:
         wide, narrow = (y, x) if y.shape[1] >= x.shape[1] else (x, y)

@@ -7,7 +7,7 @@ They add up over chunks of rows, or over partitions. A row's terms are multiplie
 
 import operator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from scipy import sparse
@@ -115,10 +115,23 @@ def feature_spectrum(moments: Features) -> Eigenvalues:
 
 
 def regularised(features: FeatureMap, moments: Features, epsilon: float) -> FeatureMap:
-    """The features whose Gram matrix is R = G(G + nεI)⁻¹."""
-    return features.then(
-        whitening(scatter(moments), moments[-1, -1] * epsilon), feature_mean(moments)
-    )
+    """The features whose centred Gram matrix is R = G(G + nεI)⁻¹.
+
+    Indicators stay sparse. By Woodbury's identity R is the centred form of r_a·δ + uu'/Σu, where a
+    level of weight w_a and n_a rows has r_a = w_a/(w_a n_a + nε), and its rows u = 1 - r_a n_a.
+    """
+    ridge = moments[-1, -1] * epsilon
+    if not features.is_sparse:
+        return features.then(whitening(scatter(moments), ridge), feature_mean(moments))
+    squares, totals = moments.diagonal()[:-2] + 1e-300, densify(moments[-1:])[0, :-2]
+    u, inverse_heights = ridge / (squares + ridge), totals / squares
+    last = u * inverse_heights / np.sqrt(u @ (totals * inverse_heights))
+    matrix = sparse.hstack([sparse.diags_array((squares + ridge) ** -0.5), last[:, None]], "csr")
+    return FeatureMap(partial(_times, features, matrix), features.rank + 1, is_sparse=True)
+
+
+def _times(features: FeatureMap, matrix: Features, points: Points) -> Features:
+    return sparse.csr_array(features(points) @ matrix)
 
 
 def _chunks(n: int, *maps: FeatureMap) -> list[slice]:
@@ -227,10 +240,18 @@ class LowRankGrams(CentredGrams):
         return y, x
 
     @property
+    def lean_features(self) -> tuple[Features, Features]:
+        """The ``features`` without strata, with the indicators of both sides left sparse."""
+        y, x = (self._stored(side, m.is_sparse) for side, m in enumerate(self.maps))
+        return y, x
+
+    @property
     def _sparse(self) -> int | None:
         """The side whose indicators stay sparse in the draws. The other's centring serves both."""
         ranks = [m.rank * m.is_sparse for m in self.maps]
-        return int(ranks[1] >= ranks[0]) if any(ranks) and self.epsilon is None else None
+        return (
+            int(ranks[1] >= ranks[0]) if any(ranks) and not (self.epsilon and self.strata) else None
+        )
 
     def _stored(self, side: int, keep_sparse: bool) -> Features:
         features, points = self.maps[side], self.points[side]
@@ -239,6 +260,10 @@ class LowRankGrams(CentredGrams):
         if self.strata is not None:
             scaled = features.over(self.sizes[side])
             return stratified_features(scaled, points, self.strata, self.epsilon)
+        if features.is_sparse:
+            values = features.dense(points, np.float32)
+            values -= mean(features(points), self.mass)
+            return values
         return self._principal(side).dense(points, np.float32)
 
     def _principal(self, side: int) -> FeatureMap:

@@ -125,7 +125,7 @@ class BlockPair:
         exact = exact_features(block)
         if exact and exact.rank <= LARGEST_COVARIANCE and not isinstance(self.rank, int):
             return exact
-        if self.epsilon is not None and exact and exact.rank > LARGEST_COVARIANCE:
+        if self.epsilon and self.strata and exact and exact.rank > LARGEST_COVARIANCE:
             return nystrom(block, max_rank, tolerance)
         return feature_map(block, max_rank, tolerance)
 
@@ -137,8 +137,8 @@ class BlockPair:
         if not (is_suited and self.n > SAMPLE_ROWS and has_many_cells(self.y, self.x)):
             return None
         y, x = exact_features(self.y), exact_features(self.x)
-        if not (y and x) or max(y.rank, x.rank) > LARGEST_COVARIANCE:
-            return None
+        assert y is not None
+        assert x is not None
         return LevelGrams((self.y, self.x), (y, x), self.strata, self.epsilon)
 
     def _few_features(self) -> LowRankGrams | None:

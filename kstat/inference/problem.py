@@ -180,7 +180,7 @@ def _interval(
 
 def _unit_effect(pair: BlockPair, scheme: ResamplingScheme) -> UnitEffect:
     grams = pair.low_rank(INTERVAL_RANK if pair.n <= COARSE_ROWS else COARSE_RANK)
-    effect = unit_effect(grams.features, scheme)
+    effect = unit_effect(grams.lean_features if scheme.is_plain else grams.features, scheme)
     return effect if scheme.is_plain else replace(effect, unbiased=effect.unbiased * grams.gain)
 
 

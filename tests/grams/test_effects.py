@@ -96,3 +96,13 @@ def test_the_interval_for_many_groups_takes_little_memory():
     tracemalloc.stop()
     assert 0 == low < high < 0.01
     assert peak < 100e6
+
+
+def test_two_large_factors_have_the_interval_of_their_indicators():
+    rng = np.random.default_rng(0)
+    a = rng.permutation(400) % 40
+    b = np.where(rng.random(400) < 0.5, a, rng.permutation(400) % 50)
+    levels = kstat.hsic_test("C(a) ~ C(b)", {"a": a, "b": b}, null="gamma")
+    indicators = {"a": np.eye(40)[a], "b": np.eye(50)[b]}
+    columns = kstat.hsic_test("a ~ b", indicators, kernel="linear", scale=False, null="gamma")
+    assert levels.conf_int == pytest.approx(columns.conf_int, rel=1e-4)

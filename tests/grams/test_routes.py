@@ -6,6 +6,7 @@ from itertools import permutations as arrangements
 import definitions as slow
 import numpy as np
 import pytest
+from scipy import stats
 
 import kstat
 from kstat.grams import tiled
@@ -182,10 +183,13 @@ def test_many_levels_are_permuted_as_their_matrices_are(strata, epsilon):
     skewed = np.unique(np.random.default_rng(1).geometric(0.07, N), return_inverse=True)[1]
     sides = nominal(np.minimum(MANY, 40), Distance()), nominal(skewed, Groups())
     pairings = permutations(N, 20, np.random.default_rng(0), strata=strata and strata.codes)
-    want = DenseGrams(*sides, strata, epsilon).permuted(pairings)
+    held = DenseGrams(*sides, strata, epsilon)
+    want = held.permuted(pairings)
     for route in (LevelGrams, LowRankGrams):
         grams = route(sides, tuple(map(features.exact_features, sides)), strata, epsilon)
         assert grams.permuted(pairings) == pytest.approx(want, abs=1e-3 * want.std())
+        assert np.array(grams.diagonals()) == pytest.approx(np.array(held.diagonals()), rel=1e-4)
+        assert grams.sums.x.square == pytest.approx(held.sums.x.square, rel=1e-5)
 
 
 @pytest.mark.parametrize("test", [kstat.hsic_test, kstat.hsnic_test, kstat.dcov_test])
@@ -203,3 +207,23 @@ def test_a_large_ridge_regression_is_the_same_in_panels(monkeypatch):
         monkeypatch.setattr(pca, "PIECE", piece)
         assert pca.ridge_residuals(gram.copy(), 1e-3, "y") == pytest.approx(want, abs=1e-11)
         assert pca.ridge_residuals(gram.copy(), 1e-3, "y", V) == pytest.approx(want @ V)
+
+
+@pytest.mark.parametrize("design", [{}, {"cluster": "c"}, {"weights": "w"}])
+def test_regularised_indicators_stay_sparse_and_exact(design):
+    data = {"y": U, "a": MANY, "c": np.arange(N) // 5, "w": 1.0 + LEVELS}
+    held, sparse = (
+        kstat.hsnic_test("y ~ C(a)", data, rank=rank, n_resamples=99, rng=1, **design)
+        for rank in ("full", "auto")
+    )
+    assert (sparse.statistic, sparse.effect) == pytest.approx((held.statistic, held.effect))
+    assert sparse.pvalue == pytest.approx(held.pvalue, abs=0.02 if design else 0.2)
+
+
+def test_the_divergence_of_a_large_table_is_its_corrected_contingency():
+    other = (MANY + LEVELS) % 40
+    result = kstat.hsnic_test("C(a) ~ C(b)", {"a": MANY, "b": other}, null="gamma")
+    want = stats.chi2_contingency(stats.contingency.crosstab(MANY, other).count)
+    assert result.estimate["chi2_divergence"] == pytest.approx(
+        want.statistic / N - want.dof / (N - 1)
+    )

@@ -95,6 +95,8 @@ LEVEL = {
     "negative binomial": fitted(stats.nbinom(3, 0.3), 100),
     "Stein, t(5)": sample(stats.t(5), 100, score=lambda x: -6 * x / (5 + x**2)),
     "Stein, 3 normal columns": sample(N, (50, 3), score=np.negative),
+    "Stein, logistic, 25 rows": sample(stats.logistic(), 25, score=lambda x: -np.tanh(x / 2)),
+    "Stein, Gumbel, 60 rows": sample(stats.gumbel_r(), 60, score=lambda x: np.exp(-x) - 1),
 }
 DEVELOPMENT = {
     "t(4)": sample(stats.t(4), 80),
@@ -115,6 +117,20 @@ DEVELOPMENT_5 = {
     "two modes": sample(mixture(0.5, 2.2), (120, 5)),
     "unequal modes": sample(mixture(0.2, 1.6), (100, 5)),
     "banana": sample(N, (80, 5), first(lambda a, b, *_: a + 0.6 * b**2)),
+    "t(6)": sample(student(6), (50, 5)),
+    "Laplace columns": sample(stats.laplace(), (60, 5)),
+    "lognormal(0.3), mixed": sample(stats.lognorm(0.3), (60, 5), mixed),
+    "beta(2, 2) columns": sample(stats.beta(2, 2), (150, 5)),
+    "one exponential, mixed": sample(
+        N, (60, 5), lambda x: mixed(first(lambda a, *_: stats.expon.ppf(N.cdf(a)))(x))
+    ),
+    "10% outliers": sample(mixture(0.1, scale=2), (80, 5)),
+    "three tenths moved": sample(mixture(0.3, 2.0), (100, 5), mixed),
+    "normal margins, a cross": sample(
+        N, (100, 5), first(lambda a, b, c, *_: np.abs(a) * np.sign(b * c))
+    ),
+    "a spread that varies": sample(N, (100, 5), first(lambda a, b, *_: a * np.exp(b / 2))),
+    "a wave": sample(N, (150, 5), first(lambda a, b, *_: 0.6 * a + np.cos(2 * b))),
 }
 UNTUNED = {
     "logistic": sample(stats.logistic(), 200),
@@ -133,20 +149,22 @@ UNTUNED = {
     "a gap": sample(N, 300, lambda x: x[np.abs(x - 0.4) > 0.13]),
 }
 UNTUNED_5 = {
-    "t(6)": sample(student(6), (50, 5)),
-    "Laplace columns": sample(stats.laplace(), (60, 5)),
-    "lognormal(0.3), mixed": sample(stats.lognorm(0.3), (60, 5), mixed),
-    "beta(2, 2) columns": sample(stats.beta(2, 2), (150, 5)),
-    "one exponential, mixed": sample(
-        N, (60, 5), lambda x: mixed(first(lambda a, *_: stats.expon.ppf(N.cdf(a)))(x))
+    "Gumbel columns, mixed": sample(stats.gumbel_r(), (50, 5), mixed),
+    "multivariate t(8)": sample(student(8), (70, 5)),
+    "triangular columns, mixed": sample(stats.triang(0.1), (120, 5), mixed),
+    "a tenth moved": sample(mixture(0.1, 1.8), (70, 5)),
+    "one column follows a product of two": sample(
+        N, (70, 5), first(lambda a, b, c, *_: a + 0.8 * b * c)
     ),
-    "10% outliers": sample(mixture(0.1, scale=2), (80, 5)),
-    "three tenths moved": sample(mixture(0.3, 2.0), (100, 5), mixed),
-    "normal margins, a cross": sample(
-        N, (100, 5), first(lambda a, b, c, *_: np.abs(a) * np.sign(b * c))
+    "one column follows the larger of two, mixed": sample(
+        N, (90, 5), lambda x: mixed(first(lambda a, b, c, *_: 0.5 * a + np.maximum(b, c))(x))
     ),
-    "a spread that varies": sample(N, (100, 5), first(lambda a, b, *_: a * np.exp(b / 2))),
-    "a wave": sample(N, (150, 5), first(lambda a, b, *_: 0.6 * a + np.cos(2 * b))),
+    "a correlation whose sign varies": sample(
+        N, (90, 5), first(lambda a, b, c, *_: 0.6 * a + 0.8 * b * np.sign(np.abs(c) - 0.67))
+    ),
+    "a ring in two columns": sample(
+        N, (90, 5), lambda x: np.hstack([x[:, :2] / np.hypot(*x.T[:2])[:, None] ** 0.6, x[:, 2:]])
+    ),
 }
 OTHER_LAWS = {
     "lognormal as gamma": sample(stats.lognorm(0.8), 150, distribution="gamma", fixed={"loc": 0}),
@@ -166,7 +184,16 @@ PANELS = [
     Panel("fit-level", "true laws, with fitted parameters", LEVEL, KSTAT, level=0.07),
     Panel("fit-development", "departures from normality", DEVELOPMENT, KSTAT, SHAPIRO),
     Panel("fit-development-5", "the same in five columns", DEVELOPMENT_5, KSTAT, ENERGY),
-    Panel("fit-untuned", "other departures from normality", UNTUNED, KSTAT, SHAPIRO, power=0.5),
-    Panel("fit-untuned-5", "the same in five columns", UNTUNED_5, KSTAT, ENERGY, power=0.5),
+    Panel(
+        "fit-untuned", "departures from normality in one column", UNTUNED, KSTAT, SHAPIRO, power=0.5
+    ),
+    Panel(
+        "fit-untuned-5",
+        "departures from normality in five columns",
+        UNTUNED_5,
+        KSTAT,
+        ENERGY,
+        power=0.5,
+    ),
     Panel("fit-untuned-laws", "departures from other laws", OTHER_LAWS, KSTAT, power=0.5),
 ]

@@ -15,13 +15,14 @@ def add_arguments(parser):
 
 
 def run(args):
-    header("Change", "found", "covered, if found", "median width in rows")
+    print(f"\nSeries with one change, {args.runs} of each kind.")
+    header("Change", "Percent found", "Percent of those covered", "Median width in rows")
     missed = []
     for at, (name, (_, n, share, _)) in enumerate(CHANGES.items()):
         streams = np.random.default_rng([args.seed, at]).spawn(args.runs)
         tests = [kstat.changepoint_test(*CHANGE_POWER[name](s), rng=s, **OPTIONS) for s in streams]
         low, high = np.array([test.conf_int for test in tests if test.pvalue <= 0.05]).T
         coverage = np.mean((low < round(share * n)) & (round(share * n) - 1 <= high))
-        row(name, len(low) / args.runs, coverage, int(np.median(high - low + 1)))
+        row(name, 100 * len(low) / args.runs, 100 * coverage, np.median(high - low + 1), digits=0)
         missed += [name] * bool(coverage < LEAST_COVERAGE)
     return exit_status(missed)

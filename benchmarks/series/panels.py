@@ -46,9 +46,9 @@ def volatile(rho, size):
     return lambda rng, n: white(rng, n) * np.exp(size * arma([rho])(rng, n))
 
 
-def fractional(d):
+def fractional(d, noise=white):
     lags = np.arange(1, BURN)
-    return arma(ma=np.cumprod((lags - 1 + d) / lags))
+    return arma(ma=np.cumprod((lags - 1 + d) / lags), noise=noise)
 
 
 def regimes(stay, shift=0.0, scale=1.0):
@@ -120,7 +120,7 @@ SERIAL_LEVEL = {
         "~ y | g",
         g=(np.arange(160) // 8).astype(str),
     ),
-    "6,000 rows, by the limit": series(student(3), 6000),
+    "1,600 rows, by the limit": series(student(3), 1600),
 }
 SERIAL_POWER = {
     "GARCH(0.1, 0.85)": series(garch(0.1, 0.85), 500),
@@ -168,6 +168,11 @@ CHANGE_UNTUNED = {
     "GARCH(0.08, 0.9)": series(garch(0.08, 0.9), 600),
     "AR over stochastic volatility": series(arma([0.5], noise=volatile(0.9, 0.3)), 200),
     "ARCH(0.7), t(6)": series(garch(0.7, 0, student(6)), 150),
+    "long memory, d = 0.25, t(4)": series(fractional(0.25, student(4)), 800),
+    "ARMA(0.92, -0.6)": series(arma([0.92], [-0.6]), 120),
+    "counts with a weekly AR": series(
+        lambda rng, n: rng.poisson(np.exp(2 + 0.2 * arma([0] * 6 + [0.75])(rng, n))), 365
+    ),
 }
 CHANGES = {
     "1 sd, 100 rows": (white, 100, 0.5, {"shift": 1}),
@@ -184,6 +189,11 @@ CHANGES = {
 }
 CHANGE_POWER = {
     name: series(changed(draw, share, **how), n) for name, (draw, n, share, how) in CHANGES.items()
+}
+CHANGE_INDEPENDENT = {
+    "no change, 101 lognormal rows": series(lambda rng, n: rng.lognormal(size=n), 101),
+    "a step of 1 sd in 100 rows": series(changed(white, shift=1), 100),
+    "the sd doubles in 100 rows": series(changed(white, scale=2), 100),
 }
 GRANGER_LEVEL = {
     "two autoregressions": driven(lambda y, x, e: 0.6 * y + e, 200),
@@ -217,8 +227,21 @@ PANELS = [
     Panel(
         "change-development", "series that do not change", CHANGE_DEVELOPMENT, CHANGE, level=0.07
     ),
-    Panel("change-untuned", "other series that do not change", CHANGE_UNTUNED, CHANGE, level=0.07),
+    Panel(
+        "change-untuned",
+        "autocorrelated series that do not change",
+        CHANGE_UNTUNED,
+        CHANGE,
+        level=0.07,
+    ),
     Panel("change-power", "series that change", CHANGE_POWER, CHANGE, power=0.6),
+    Panel(
+        "change-independent",
+        "independent rows",
+        CHANGE_INDEPENDENT,
+        CHANGE
+        | {'null="permutation"': kstat_method("changepoint_test", null="permutation", **OPTIONS)},
+    ),
     Panel("granger-level", "x's past adds nothing", GRANGER_LEVEL, GRANGER, level=0.07),
     Panel("granger-power", "x's past drives y", GRANGER_POWER, GRANGER, power=0.6),
 ]

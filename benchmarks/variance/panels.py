@@ -41,6 +41,8 @@ def errors(law, shape, rng):
         "normal": lambda: rng.normal(size=shape),
         "t": lambda: rng.standard_t(4, shape) / 2**0.5,
         "skewed": lambda: rng.exponential(size=shape) - 1,
+        "gamma": lambda: (rng.gamma(2, size=shape) - 2) / 2**0.5,
+        "lognormal": lambda: (rng.lognormal(size=shape) - np.e**0.5) / (np.e**2 - np.e) ** 0.5,
         "rare": lambda: ((rng.random(shape) < 0.1) - 0.1) / 0.3,
     }[law]()
 
@@ -115,6 +117,28 @@ UNTUNED = {
     for law in ("normal", "skewed")
     for name, widths in (("one column", (1, 2)), ("2 to 30 columns", (2, 31)))
 }
+WORDS = {
+    name: f"{'an interaction' if '*' in name else 'a main effect'}, {name.split(', ', 1)[1]}"
+    for name in UNTUNED
+}
+SKEWED = {
+    "10 and 40 rows, exponential, spreads 3:1": partial(
+        one_way, sizes=[10, 40], spreads=[3, 1], law="skewed"
+    ),
+    "7, 25 and 25 rows, gamma(2), spreads 4:1:2": partial(
+        one_way, sizes=[7, 25, 25], spreads=[4, 1, 2], law="gamma"
+    ),
+    "12 and 50 rows, exponential, spreads 5:1, 2 columns": partial(
+        one_way, sizes=[12, 50], spreads=[5, 1], law="skewed", width=2
+    ),
+    "15 and 45 rows, lognormal, spreads 3:1": partial(
+        one_way, sizes=[15, 45], spreads=[3, 1], law="lognormal"
+    ),
+    "4 and 9 rows, normal, spreads 6:1": partial(one_way, sizes=[4, 9], spreads=[6, 1]),
+    "8 and 24 clusters, exponential, spreads 3:1": partial(
+        clustered, groups=[8, 24], spreads=[3, 1], law="skewed"
+    ),
+}
 UNEVEN = [[4, 8], [10, 6], [24, 16]]
 NULLS = {
     "6 and 30, spreads 4:1": partial(one_way, sizes=[6, 30], spreads=[4, 1]),
@@ -176,8 +200,11 @@ SPREAD = (
 
 PANELS = [
     Panel("anova-level", "anova under unequal spreads", NULLS, *ANOVA, level=0.07),
-    Panel("anova-untuned", "anova on designs drawn afresh", UNTUNED, *ANOVA, level=0.07),
-    Panel("anova-power", "anova beside PERMANOVA", EFFECTS, *ANOVA, power=0.5),
-    Panel("dispersion-level", "dispersion_test on equal spreads", ALIKE, *SPREAD, level=0.07),
-    Panel("dispersion-power", "dispersion_test on unequal ones", UNLIKE, *SPREAD, power=0.5),
+    Panel(
+        "anova-untuned", "true nulls in random designs", UNTUNED, *ANOVA, level=0.07, words=WORDS
+    ),
+    Panel("anova-skewed", "true nulls with a small, wide group", SKEWED, *ANOVA, level=0.07),
+    Panel("anova-power", "effects, by the groups' sizes", EFFECTS, *ANOVA, power=0.5),
+    Panel("dispersion-level", "equal spreads, by the groups' sizes", ALIKE, *SPREAD, level=0.07),
+    Panel("dispersion-power", "unequal spreads", UNLIKE, *SPREAD, power=0.5),
 ]

@@ -70,7 +70,7 @@ def values():
 
 
 def speed():
-    header("Rows", "Terms", "adonis2's draws", "adonis2", "anova, 999", "anova, 9999", labels=2)
+    header("Rows", "Terms", "adonis2's draws", "adonis2", "anova", "Times as fast", labels=2)
     rng, holds = np.random.default_rng(0), True
     for n, right, count in TIMED:
         a, b, x = rng.integers(3, size=n), rng.integers(2, size=n), rng.normal(size=n)
@@ -81,12 +81,13 @@ def speed():
         given = {"species": species.tolist(), "sites": sites}
         theirs = in_r(SPEED, {**given, "formula": f"D ~ {right}", "draws": count})
         data, own = {**sites, "D": pdist(species, "braycurtis")}, []
-        for draws in (9, 999, 9999):
+        for _ in range(2 if n > 200 else 5):
             start = time.process_time()
-            kstat.anova(f"dist(D) ~ {right}", data, by="terms", n_resamples=draws, n_jobs=1)
+            kstat.anova(f"dist(D) ~ {right}", data, by="terms", n_jobs=1)
             own.append(time.process_time() - start)
-        row(n, right, count, float(theirs), *own[1:], digits=3)
-        holds &= 10 * own[1] <= theirs
+        ratio = theirs * 1000 / (count + 1) / min(own)
+        row(n, f"`{right}`", count, float(theirs), min(own), round(ratio), digits=3)
+        holds &= ratio >= 10
     return holds
 
 

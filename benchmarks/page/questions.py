@@ -45,8 +45,9 @@ SECTIONS = [
         "Serial dependence, and a change",
         """
         All tests have 199 draws. `serial_test` stands beside the Ljung-Box test on 12 lags. The
-        series that do not change have 50 to 800 rows, and no constant was tuned on them. The last
-        table shows what `changepoint_test` pays for allowing autocorrelation where there is none.
+        series that do not change have 50 to 800 rows. No constant was tuned on them, though one
+        like the quarterly series had a part in the design. The last table
+        shows what `changepoint_test` pays for allowing autocorrelation where there is none.
         """,
         (
             "simulate serial-level --runs 200 --seed 11",

@@ -61,10 +61,11 @@ def gof_test(
     ----------
     formula : str
         ``"~ x"``, or ``"~ x + y + z"`` for the joint law of several columns.
-    distribution : str, SciPy family or frozen SciPy law, default "normal"
+    distribution : str, SciPy family or SciPy law, default "normal"
         ``"normal"`` is any normal law, in any dimension. A family, such as ``scipy.stats.gamma``
-        or ``"poisson"``, has its parameters fitted. A frozen law, such as ``scipy.stats.t(5)`` or
-        a ``multivariate_normal``, is tested as it stands.
+        or ``"poisson"``, has its parameters fitted. A law with its parameters, such as
+        ``scipy.stats.t(5)``, ``scipy.stats.Normal()`` or a ``multivariate_normal``, is tested as it
+        stands.
     fixed : dict, optional
         Parameters of a family that are not to be fitted, such as ``{"loc": 0}``. A discrete
         family has ``loc`` fixed at 0.

@@ -55,7 +55,7 @@ class SeriesData:
         if other := next((v for v in given if not v.is_categorical), None):
             raise KstatError(
                 f"{call.name} conditions on categories only, and {other.name} is {other.kind}; "
-                f"write C({other.name}) if its values are levels, or test a model's residuals"
+                f"write C({other.name}) if its values are categories, or test a model's residuals"
             )
         if model.n < FEWEST_TIMES:
             raise KstatError(f"{call.name} needs {FEWEST_TIMES} rows or more; found {model.n}")

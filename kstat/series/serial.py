@@ -242,8 +242,8 @@ def serial_test(
 
         ‖Σ f(xₜ) g(xₜ₋ₖ)'‖² / nₖ,
 
-    over the nₖ pairs that lie k steps apart in time. The scores of all kernels and
-    lags are combined as in `kernel_test`, and judged by permuting the rows.
+    over the nₖ pairs that lie k steps apart in time. The scores of all kernels and lags are
+    combined as in `kernel_test`, and judged by permuting the rows.
 
     Examples
     --------

@@ -153,7 +153,7 @@ def _require_room(rows: int, width: int) -> None:
     require_memory(
         40.0 * rows * width,
         f"a term of {width:,} columns on {rows:,} rows",
-        "merge levels, or put a factor of many levels behind the bar",
+        "merge categories, or put a factor that has many behind the bar",
     )
 
 

@@ -77,7 +77,7 @@ def dispersion_test(
     Returns
     -------
     HTest
-        ``estimate[level]`` is that group's mean distance from its centroid, as in vegan's
+        ``estimate[group]`` is that group's mean distance from its centroid, as in vegan's
         ``betadisper(type = "centroid")``. ``parameters["Levene's F"]`` is the F of those distances.
 
     Notes

@@ -73,7 +73,9 @@ class AnovaTable(Table):
 
 
 @entry_point
-@documented(cite=(*ABOUT.references, "brunner1997", "freedman1983", "rao1970", "wu1986"))
+@documented(
+    cite=(*ABOUT.references, "brunner1997", "freedman1983", "johnson1978", "rao1970", "wu1986")
+)
 def anova(
     formula: str,
     data: Any,
@@ -112,8 +114,9 @@ def anova(
     exponent : float, optional
         The power of the distances that is summed: by default 2, or 1 under a kernel.
     null : "auto", "permutation", "bootstrap" or "spectral", default "auto"
-        "auto" holds its level under unequal spreads. "permutation" permutes F, as
-        PERMANOVA does, and assumes equal spreads. The others are the parts of "auto" alone.
+        "auto" holds its level under unequal spreads. "permutation" permutes F, as PERMANOVA does,
+        and assumes equal spreads. "bootstrap" gives the residuals random signs, and "spectral"
+        takes the limit law.
     {shared}
 
     Returns
@@ -132,8 +135,9 @@ def anova(
     The p-value is that of T = tr(HG)/Σᵢ dᵢ(MGM)ᵢᵢ, whose weights d make the two sums equal in
     expectation whatever the rows' spreads. In a balanced design T is F. The residuals of the rest
     of the model are permuted; if that gives 0.2 or less they also get random signs, T is set
-    against Box's F law, and the largest p-value stands. Many rows take T's limit law. With
-    ``cluster`` the denominator sums the clusters' squared scores, and they are resampled whole.
+    against an F law after a correction for skewness, and the largest p-value stands. With many rows
+    the p-value is from T's limit law. With ``cluster`` the denominator sums the clusters' squared
+    scores, and the clusters are resampled whole.
 
     Examples
     --------

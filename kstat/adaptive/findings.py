@@ -28,6 +28,7 @@ from kstat.masses import mass_of, weighed
 from kstat.render.figures import Axis, Figure, Panel, row_bars
 from kstat.render.numbers import listing
 from kstat.results import Details
+from kstat.results.wording import noun, plain
 
 # These are set by judgement, and bear on no p-value.
 # The most columns that are named, that may have a region in two of them, and that get a bar.
@@ -75,7 +76,7 @@ class Stated(Finding):
     effect: Effect
 
     def told(self, problem: Problem, columns: Sequence[Columns | None]) -> Details:
-        return Details(notes=(self.text,))
+        return Details(notes=(plain(self.text),), finding=plain(self.text))
 
     def measured(self, level: float) -> Effect:
         return self.effect
@@ -181,15 +182,18 @@ class Pairing(Finding):
                 binned(b, r.names, rows, self.scheme) for b, r in zip(blocks, reads, strict=True)
             ]
             place = int(not problem.test.groups and len(bins[1]) >= len(bins[0]))
-            if found := described(bins[place], bins[1 - place], functions[1 - place], self.scheme):
+            if found := described(
+                bins[place], bins[1 - place], functions[1 - place], self.scheme, noun(problem.model)
+            ):
                 sentences, figure = [*sentences, found[0]], found[1]
-        figures = {}
+        figures, finding = {}, plain(" ".join(sentences))
         if figure is not None:
-            caption = f"{lead} {figure.caption}" if chosen else figure.caption
+            caption = f"{plain(lead)} {figure.caption}" if chosen else figure.caption
             figures["finding"] = partial(replace, figure, caption=caption)
         return Details(
             parameters={"columns": listing(chosen)} if chosen else {},
-            notes=(" ".join(sentences),) if sentences else (),
+            notes=(finding,) if finding else (),
+            finding=finding,
             figures=figures,
         )
 
@@ -237,5 +241,7 @@ class _Read:
     def bars(self) -> Panel:
         names, shares = zip(*self.shares, strict=True)
         return Panel(
-            [row_bars(shares)], Axis("share followed", unit="percent"), Axis(categories=names)
+            [row_bars(shares)],
+            Axis("share followed", unit="percent"),
+            Axis(categories=[*map(plain, names)]),
         )

@@ -7,6 +7,7 @@ function lies the most standard errors from the other rows'.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import cached_property
 from typing import Any
 
@@ -19,14 +20,16 @@ from kstat.formula import Block, Variable
 from kstat.formula.columns import name_level
 from kstat.inference.scheme import ResamplingScheme
 from kstat.masses import mass_of, mean, weighed
-from kstat.render.figures import Axis, Bars, Figure, Heat, Panel, Rule
+from kstat.render.figures import Axis, Bars, Dots, Figure, Heat, Layer, Panel
 from kstat.render.numbers import count, listing, number, percent
+from kstat.results.wording import condition, plain
 
 # These bear on the wording alone. The most bins for one, two and three columns; the fewest rows to
 # a bin on average; and the fewest in a cell that is shaded.
 MOST_BINS, BIN_ROWS, SHADED_ROWS = (24, 10, 5), 8, 3
 # A condition on a further column must raise a region's score by this factor.
 WORTH_NAMING = 1.03
+MOST_BARS = 10
 REST = "(other levels)"
 
 
@@ -53,7 +56,7 @@ class Binned:
             places = np.full(len(order), len(kept))
             places[kept] = np.arange(len(kept))
             labels = [variable.levels[at] for at in kept] + [REST] * (len(kept) < len(order))
-            return cls(name, places[variable.values[rows]], labels, labels, False, mass)
+            return cls(plain(name), places[variable.values[rows]], labels, labels, False, mass)
         values = variable.values[:, variable.column_names.index(name)]
         values = (variable.codes if variable.levels else values)[rows]
         codes = dense_codes(values)
@@ -62,7 +65,7 @@ class Binned:
         ends = np.cumsum(np.bincount(codes))
         edges = np.sort(values)[np.r_[0, ends[:-1], ends - 1]]
         texts = _texts(variable, edges)
-        return cls(name, codes, texts[: len(ends)], texts[len(ends) :], True, mass)
+        return cls(plain(name), codes, texts[: len(ends)], texts[len(ends) :], True, mass)
 
     @property
     def labels(self) -> list[str]:
@@ -88,7 +91,7 @@ class Binned:
         if bins.all():
             return ""
         if low == high:
-            return f"{self.name} = {low}"
+            return condition(self.name, low)
         if not self.is_ordered:
             return f"{self.name} other than {self.lows[int(np.argmin(bins))]}"
         if bins[0] or bins[-1]:
@@ -97,15 +100,27 @@ class Binned:
 
 
 def _texts(variable: Variable, edges: NDArray[Any]) -> list[str]:
-    """Levels, dates, or numbers with digits enough for a hundredth of the middle edges' range."""
+    """The bins' least and then their greatest values, as levels, dates or numbers."""
     if variable.levels:
         return [variable.levels[at] for at in edges]
     origin = variable.recipe.learnt.get("origin") if variable.recipe else None
     if isinstance(origin, np.datetime64):
         return [name_level(origin + np.timedelta64(round(edge), "s")) for edge in edges]
-    spread = np.ptp(np.quantile(edges, [0.25, 0.75])) or np.ptp(edges) or 1.0
-    digits = np.log10(np.maximum(np.abs(edges) / spread, 1)).astype(int) + 3
-    return [number(float(edge), int(places)) for edge, places in zip(edges, digits, strict=True)]
+    lows, highs = np.split(edges.astype(float), 2)
+    return [
+        *map(_rounded_outwards, lows, np.append(-np.inf, highs[:-1])),
+        *map(_rounded_outwards, highs, np.append(lows[1:], np.inf)),
+    ]
+
+
+def _rounded_outwards(edge: float, neighbour: float) -> str:
+    """The edge, moved towards the next bin's to as few digits as keep each row on its own side."""
+    exact, way = Decimal(f"{edge:.13g}"), ROUND_CEILING if neighbour > edge else ROUND_FLOOR
+    for digits in range(max(exact.adjusted() + 1, 3) if abs(edge) < 1e9 else 3, 15):
+        rounded = float(Context(digits, way).plus(exact))
+        if abs(rounded - edge) < abs(neighbour - edge) * (1 - 1e-9):
+            break
+    return number(rounded, digits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +174,11 @@ def binned(
 
 
 def described(
-    place: Sequence[Binned], outcome: Sequence[Binned], function: Floats, scheme: ResamplingScheme
+    place: Sequence[Binned],
+    outcome: Sequence[Binned],
+    function: Floats,
+    scheme: ResamplingScheme,
+    noun: str,
 ) -> tuple[str, Figure] | None:
     """Where among the ``place`` columns a region of the ``outcome`` is the most out of line.
 
@@ -176,36 +195,33 @@ def described(
     inside = weighed(where.inside * 1.0, mass)
     share = float(mean(what.inside, inside))
     expected = max(share - float(mean(excess, inside)), 0)
-    cases = count(int(where.inside.sum()), "row")
-    if scheme.counts is not None:
-        cases = count(int(scheme.counts[where.inside].sum()), "case")
+    cases = count(int(weighed(where.inside * 1.0, scheme.counts).sum()), noun)
+    chance = " by chance" if strata is None else " from their strata"
     sentence = (
         f"Of the {cases} with {where}, {'a weighted ' * scheme.is_weighted}{percent(share)} have "
-        f"{what}, where {percent(expected)} would be expected."
+        f"{what}, where {percent(expected)} would be expected{chance}."
     )
     caption = f"{sentence} This region was picked as the most extreme, which overstates the gap."
     return sentence, Figure("Where the evidence lies", caption, _panels(where, what, excess))
 
 
 def _panels(where: Region, what: Region, excess: Floats) -> list[Panel]:
-    """The outcome's share less the expected one: bars for one column, and otherwise maps."""
+    """Bars of the outcome's share for one column, and otherwise maps of its excess."""
     first, *others = where.columns
-    label, across = f"excess share with {what}", Axis(first.name, categories=first.labels)
+    label, across = (
+        f"excess share with {what}, in points",
+        Axis(first.name, categories=first.labels),
+    )
     sums, sizes = _table(where.columns, excess), _table(where.columns, None)
     if not others:
-        heights, [inside] = sums / np.maximum(sizes, 1), where.bins
-        bars = [
-            Bars(np.flatnonzero(~inside), heights[~inside], horizontal=True, color="muted"),
-            Bars(np.flatnonzero(inside), heights[inside], horizontal=True, color="accent"),
-        ]
-        return [Panel([*bars, Rule(x=0)], Axis(label, unit="percent"), across)]
+        return [_share_bars(where, what, sums, sizes)]
     parts = [("", sums, sizes)]
     if len(others) == 2:
         third, inside = others[1], where.bins[2]
         halves = [(third.phrase(inside), inside), (f"other values of {third.name}", ~inside)]
         parts = [(title, sums @ bins, sizes @ bins) for title, bins in halves if bins.any()]
-    maps = [(t, s / np.where(rows >= SHADED_ROWS, rows, np.nan)) for t, s, rows in parts]
-    reach = max(float(np.abs(np.nan_to_num(shares)).max(initial=0.01)) for _, shares in maps)
+    maps = [(t, 100 * s / np.where(rows >= SHADED_ROWS, rows, np.nan)) for t, s, rows in parts]
+    reach = max(float(np.abs(np.nan_to_num(shares)).max(initial=1.0)) for _, shares in maps)
     up = Axis(others[0].name, categories=others[0].labels[::-1])
     return [
         Panel(
@@ -216,3 +232,27 @@ def _panels(where: Region, what: Region, excess: Floats) -> list[Panel]:
         )
         for title, shares in maps
     ]
+
+
+def _share_bars(where: Region, what: Region, excess: Floats, sizes: Floats) -> Panel:
+    """The share with the outcome in each bin, beside the expected one. Fine bins are merged."""
+    [column], [inside] = where.columns, where.bins
+    step = -(-len(inside) // MOST_BARS) if column.is_ordered else 1
+    runs = np.split(np.arange(len(inside)), np.flatnonzero(np.diff(inside)) + 1)
+    parts = [part for run in runs for part in np.array_split(run, -(-len(run) // step))]
+    starts = [part[0] for part in parts]
+    seen, excess, sizes = (
+        np.add.reduceat(each, starts)
+        for each in (_table(where.columns, what.inside * 1.0), excess, sizes)
+    )
+    sizes, at, inside = np.maximum(sizes, 1e-300), np.arange(len(parts)), inside[starts]
+    shares = seen / sizes
+    layers: list[Layer] = [
+        Bars(at[inside], shares[inside], horizontal=True, color=1, label="the region"),
+        Bars(at[~inside], shares[~inside], horizontal=True, color="muted"),
+        Dots(shares - excess / sizes, at, color="ink", size=5, label="expected"),
+    ]
+    ends = [(column.lows[part[0]], column.highs[part[-1]]) for part in parts]
+    labels = [low if low == high else f"{low} to {high}" for low, high in ends]
+    across = Axis(f"share with {what}", unit="percent")
+    return Panel(layers, across, Axis(column.name, categories=labels))

@@ -12,6 +12,7 @@ from kstat.inference.problem import Problem
 from kstat.render.figures import Axis, Bars, Figure, Heat, Panel
 from kstat.render.numbers import listing
 from kstat.results import Details
+from kstat.results.wording import plain, terms_listed
 
 
 def scale_details(
@@ -20,7 +21,7 @@ def scale_details(
     """The scales of the pair of kernels with the largest term w/p, and the map of all."""
     [(row, column)] = leading_pairs(rule.neg_log_p, rule.prior, 1)
     best = members[0][row], members[1][column]
-    names = problem.pair.y.name, problem.pair.x.name
+    names = terms_listed(problem.pair.y.name), terms_listed(problem.pair.x.name)
     told = [_phrase(member, name) for member, name in zip(best, names, strict=True)]
     finding = f"Of {np.count_nonzero(rule.prior):,} pairs of kernels, the most telling is "
     finding += f"{told[0]} against {told[1]}."
@@ -35,7 +36,7 @@ def scale_details(
 
 
 def _phrase(member: Member, block: str) -> str:
-    return f"{listing(member.columns) if member.columns else block} ({member.label})"
+    return f"{plain(listing(member.columns)) if member.columns else block} ({member.label})"
 
 
 def _by_label(members: Sequence[Member]) -> dict[str, list[int]]:
@@ -62,7 +63,8 @@ def _scales_figure(evidence: Floats, first: Axis, second: Axis, finding: str) ->
         heat = Heat(evidence, label=label, limits=(0, max(float(evidence.max()), 3)))
         panel = Panel([heat], x=second, y=first)
     caption = (
-        f"{finding} Kernels of the same scale are drawn as one. The p-values shown are "
+        "The test tries kernels that see coarse and fine patterns, with bandwidths given as "
+        f"multiples of the median distance between rows. {finding} The p-values shown are "
         "approximate and each stands alone; only the test's own allows for the search."
     )
     return Figure("Evidence at each scale", caption, [panel])

@@ -11,10 +11,11 @@ from kstat.codes import rank_quantiles
 from kstat.formula import Block
 from kstat.regression.projection import cbind, standardised
 from kstat.render.figures import Axis, Figure, Panel, Rule, row_bars
-from kstat.render.numbers import capitalised, listing, p_clause, percent
+from kstat.render.numbers import listing, p_clause, percent
 from kstat.results import Figures
-from kstat.results.data_figures import pair_panel
+from kstat.results.data_figures import pair_panel, trend
 from kstat.results.plot_columns import Column, columns, strongest
+from kstat.results.wording import terms_listed
 
 MOST_COLUMNS = 20
 
@@ -31,7 +32,14 @@ class AdjustedSide:
     @property
     def name(self) -> str:
         """The block's name."""
-        return self.block.name
+        return terms_listed(self.block.name)
+
+    @property
+    def is_measurement(self) -> bool:
+        """Whether it is one column that can be said to rise or fall."""
+        [first, *others] = self.block.variables
+        is_own = first.kind in ("numeric", "ordinal") and first.recipe is not None
+        return is_own and not others and len(first.column_names) == 1
 
     def columns(self) -> list[Column]:
         """The residuals, to draw. Each is made to rise with the column that it follows best."""
@@ -51,8 +59,8 @@ class AdjustedSide:
 def conditional_figures(blocks: tuple[AdjustedSide, AdjustedSide], given: Block) -> Figures:
     """The views of the two regressions on z."""
     return {
-        "residuals": partial(_residuals, blocks, given.name),
-        "explained": partial(_explained, blocks, given.name),
+        "residuals": partial(_residuals, blocks, terms_listed(given.name)),
+        "explained": partial(_explained, blocks, terms_listed(given.name)),
         "given": partial(_against_given, blocks, given),
     }
 
@@ -67,16 +75,19 @@ def components_figure(pvalues: Mapping[str, float]) -> Figure:
         Axis(categories=list(pvalues)),
     )
     found = listing([f"{name} ({p_clause(p)})" for name, p in pvalues.items()])
-    caption = f"The evidence in each component, adjusted for there being several: {found}."
+    caption = (
+        "The test looks for several kinds of dependence, its components. Their p-values, adjusted "
+        f"for there being several, are: {found}. Longer bars are stronger evidence."
+    )
     return Figure("Kinds of dependence", caption, [panel])
 
 
 def _explained(blocks: tuple[AdjustedSide, AdjustedSide], given: str) -> Figure:
     bars = row_bars([block.explained for block in blocks])
-    across = Axis(f"variance explained by {given}", unit="percent", limits=(0, 1))
+    across = Axis("variance explained", unit="percent", limits=(0, 1))
     panel = Panel([bars], across, Axis(categories=[block.name for block in blocks]))
     shares = listing([f"{percent(block.explained)} of {block.name}" for block in blocks])
-    return Figure(f"What {given} explains", f"{given} explains {shares}.", [panel])
+    return Figure("What is adjusted away", f"The regressions on {given} explain {shares}.", [panel])
 
 
 def _residuals(blocks: tuple[AdjustedSide, AdjustedSide], given: str) -> Figure | None:
@@ -84,10 +95,15 @@ def _residuals(blocks: tuple[AdjustedSide, AdjustedSide], given: str) -> Figure 
     if not pairs:
         return None
     panels, sentences = zip(*(pair_panel(*pair) for pair in strongest(pairs, 2)), strict=True)
-    caption = f"What is left once {given} is removed, with outliers drawn in. "
-    return Figure(
-        f"The data given {given}", caption + " ".join(map(capitalised, sentences)), panels
+    caption = (
+        f"A residual is what a regression on {given} leaves of a variable, in standard deviations "
+        "and with outliers drawn in. "
     )
+    finding = ""
+    if all(side.is_measurement for side in blocks) and len(pairs) == 1:
+        clause = trend(*pairs[0], (blocks[0].name, blocks[1].name))
+        finding = f"At equal {given}, {clause.removesuffix(')')}, of the residuals)."
+    return Figure(f"The data given {given}", caption + " ".join(sentences), panels, finding)
 
 
 def _against_given(blocks: tuple[AdjustedSide, AdjustedSide], given: Block) -> Figure | None:
@@ -96,11 +112,8 @@ def _against_given(blocks: tuple[AdjustedSide, AdjustedSide], given: Block) -> F
     drawn = [pair_panel(*strongest(pairs, 1)[0]) for pairs in each if pairs]
     if not drawn:
         return None
-    panels, sentences = zip(*drawn, strict=True)
     caption = (
-        f"Each side's residuals against the part of {given.name} that shows the most in them. "
-        "A trend that both share would mean that its effect was not fully removed. "
+        "Each side's residuals against the adjusting variable that shows the most in them. They "
+        "should be flat: a trend that both share would mean that its effect was not fully removed."
     )
-    return Figure(
-        f"Residuals against {given.name}", caption + " ".join(map(capitalised, sentences)), panels
-    )
+    return Figure("A check of the adjustment", caption, [panel for panel, _ in drawn])

@@ -37,7 +37,7 @@ from kstat.results.groups import (
     rows_table,
     where_sentence,
 )
-from kstat.results.wording import plain, rows_fact, terms_listed
+from kstat.results.wording import noun, plain, rows_fact, terms_listed
 from kstat.runtime import checkpoint, parallel_map
 
 MEASURES = ("mean", *(f"q{100 * share:.0f}" for share in QUANTILES))
@@ -290,9 +290,13 @@ def _result(
         summary=_summary(parts, given, model.weights is not None),
         facts=(
             *_facts(parts, labels, level),
-            rows_fact(used.cases, model.n_dropped, effective_size(used)),
+            rows_fact(used.cases, model.n_dropped, effective_size(used), noun(model)),
         ),
-        notes=(*model.notes, *omission_notes(model.n_dropped), *_notes(comparison, parts)),
+        notes=(
+            *model.notes,
+            *omission_notes(model.n_dropped, noun(model)),
+            *_notes(comparison, parts),
+        ),
         figures=figures,
         about=about + _design(comparison) + INTERVALS + (OF_QUANTILES if bands else About()),
         call=call.text(seeded=bool(bands)),
@@ -341,8 +345,9 @@ def _facts(
 def _notes(comparison: Comparison, parts: list[_Estimated]) -> Iterator[str]:
     adjustment, unmatched = comparison.adjustment, comparison.unmatched
     if adjustment and adjustment.sets and unmatched is not None and unmatched.any():
+        lost = count(int(unmatched.sum()), noun(comparison.model))
         yield (
-            f"Left out for lack of overlap: {count(int(unmatched.sum()), 'row')} in levels of "
+            f"Left out for lack of overlap: {lost} in levels of "
             f"{plain(adjustment.sets.name)} that do not hold every group. The differences are "
             "those of the other levels."
         )

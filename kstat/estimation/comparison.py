@@ -86,7 +86,8 @@ class Comparison:
         assert self.model.given is not None
         group = int(self.scarcity.argmax())
         return (
-            f"{self.scarcity[group]:.0%} of the rows have values of "
+            f"{self.scarcity[group]:.0%} of the {'rows' if self.model.counts is None else 'cases'} "
+            "have values of "
             f"{first_few([v.name for v in self.model.given.variables], 4)} at which "
             f"{self.groups.name} is hardly ever {self.groups.levels[group]}"
         )

@@ -11,6 +11,7 @@ from kstat.render.figures import Axis, Band, Bars, Dots, Figure, Layer, Line, Pa
 from kstat.render.numbers import number
 
 BARS, MOST_PANELS = 30, 4
+TITLE = "The sample against the law"
 CHANCE = "The band is what chance gives at any one point, 19 times in 20."
 
 
@@ -36,7 +37,7 @@ def witness_figure(name: str, cells: Cells, z: Floats, witness: Floats) -> Figur
     at, height = np.interp(z[inside], scores, edges), witness[inside]
     panels = [Panel(layers, Axis(name), Axis("density")), _witness_panel(name, at, height)]
     caption = "The witness is the smoothed excess of the sample over the law. "
-    return Figure("Where the fit fails", caption + _extreme(name, at, height) + CHANCE, panels)
+    return Figure(TITLE, caption + CHANCE, panels, _extreme(name, at, height))
 
 
 def views_figure(views: Sequence[tuple[str, Floats, Floats]], meaning: str = "") -> Figure:
@@ -44,9 +45,9 @@ def views_figure(views: Sequence[tuple[str, Floats, Floats]], meaning: str = "")
     shown = sorted(views, key=lambda view: -np.abs(view[2]).max())[:MOST_PANELS]
     caption = meaning or (
         "The witness is the smoothed excess of the sample over the law, along one direction. "
-        + _extreme(*shown[0])
     )
-    return Figure("Where the fit fails", caption + CHANCE, [_witness_panel(*own) for own in shown])
+    panels = [_witness_panel(*view) for view in shown]
+    return Figure(TITLE, caption + CHANCE, panels, "" if meaning else _extreme(*shown[0]))
 
 
 def _witness_panel(name: str, at: Floats, height: Floats) -> Panel:
@@ -55,10 +56,10 @@ def _witness_panel(name: str, at: Floats, height: Floats) -> Panel:
 
 
 def _extreme(name: str, at: Floats, height: Floats) -> str:
-    if not len(at):
+    if not len(at) or np.abs(height).max() < 1.96:
         return ""
     top = np.abs(height).argmax()
     return (
-        f"It is furthest from 0 where {name} is near {number(at[top])}, where the sample has "
-        f"{'more' if height[top] > 0 else 'fewer'} rows than the law expects. "
+        f"The departure is clearest where {name} is near {number(at[top])}: such values are "
+        f"{'more' if height[top] > 0 else 'less'} common than the law expects."
     )

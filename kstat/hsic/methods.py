@@ -1,10 +1,14 @@
 """What each kernel test is called, what it estimates, and how a paper would describe it."""
 
+from dataclasses import replace
 from functools import partial
 
 from kstat.grams.effect import Association, two_sample_factor
-from kstat.inference.problem import KernelTest
-from kstat.results import About
+from kstat.inference.problem import KernelTest, Problem
+from kstat.kernels.block import KernelBlock
+from kstat.render.numbers import listing, number
+from kstat.results import About, NullDistribution
+from kstat.results.wording import terms_listed
 
 
 def _discrepancy(association: Association, name: str, factor: float = 1) -> dict[str, float]:
@@ -35,8 +39,8 @@ def _dcov(association: Association) -> dict[str, float]:
 
 
 EFFECT = (
-    " The effect is the bias-corrected correlation between the two centred Gram matrices, which is "
-    "0 under the null and at most 1."
+    " The effect size is the bias-corrected correlation between the two sides' centred matrices of "
+    "similarities between rows. It is 0 when there is no effect, and at most 1."
 )
 
 MMD = KernelTest(
@@ -71,7 +75,7 @@ HSIC = KernelTest(
     estimates=partial(_discrepancy, name="HSIC"),
     about=About(
         "Independence was tested with n times the Hilbert–Schmidt independence criterion, the "
-        "squared norm of the covariance between the two blocks' kernel features." + EFFECT,
+        "squared norm of the covariance between the two sides' kernel features." + EFFECT,
         ("gretton2008",),
     ),
 )
@@ -83,7 +87,40 @@ DCOV = KernelTest(
     estimates=_dcov,
     about=About(
         "Independence was tested with n times the squared distance covariance, the mean product of "
-        "the two blocks' doubly centred distances." + EFFECT,
+        "the two sides' doubly centred distances." + EFFECT,
         ("szekely2007",),
     ),
 )
+
+IN_STRATA = About(
+    "Each stratum's typical value was taken off the numbers, and rows were centred within strata. "
+    "The statistic weighs the effect that the strata share together with each stratum's own."
+)
+# After a search the statistic is not the measure itself, so these only say what each kernel gives.
+_SEARCHED = {
+    "MMD": "The groups were compared under many kernels, each of which gives a maximum mean "
+    "discrepancy (MMD): a distance between the groups' means of that kernel's features.",
+    "HSIC": "Independence was tested under many pairs of kernels, each of which gives a "
+    "Hilbert–Schmidt independence criterion (HSIC): the size of the covariance between the two "
+    "sides' features.",
+}
+
+
+def with_methods(
+    null: NullDistribution, problem: Problem, sides: tuple[KernelBlock, ...]
+) -> NullDistribution:
+    """The null, with the whole paragraph of Methods: the statistic, its kernels and its judging."""
+    test, own = problem.test, null.details.about
+    strata = About() if problem.scheme.strata is None else IN_STRATA
+    if null.scales and test.measure in _SEARCHED:
+        about = About(_SEARCHED[test.measure], test.about.references) + strata + own
+        about += About(EFFECT.strip())
+    else:
+        kernels = listing([_kernel_phrase(side) for side in sides])
+        about = test.about + About(f"The test took {kernels}." * (not null.scales)) + strata + own
+    return replace(null, details=replace(null.details, about=about))
+
+
+def _kernel_phrase(side: KernelBlock) -> str:
+    width = f" of bandwidth {number(side.bandwidth)}" if side.bandwidth else ""
+    return f"the {side.kernel.title} kernel{width} on {terms_listed(side.name)}"

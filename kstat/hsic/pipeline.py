@@ -14,6 +14,7 @@ from kstat.grams.routes import BlockPair
 from kstat.hsic.alignment import aligned
 from kstat.hsic.figures import kernel_figures
 from kstat.hsic.inner_product import InnerProduct
+from kstat.hsic.methods import with_methods
 from kstat.hsic.partitions import partitioned_pair
 from kstat.inference.calibrate import calibrate
 from kstat.inference.call import Call
@@ -26,13 +27,11 @@ from kstat.inference.problem import (
     consistent_interval,
     lazy_interval,
 )
-from kstat.inference.result import build_result, kernel_notes, kernel_parameters, stored_frame
+from kstat.inference.result import build_result, kernel_notes, kernel_parameters
 from kstat.inference.scheme import ResamplingScheme, masses_of, strata_of, with_cases_as_needed
 from kstat.kernels.features import densify
 from kstat.kernels.supplied import Indefinite, PositivePart
-from kstat.results import About, Details, HTest, NullDistribution
-from kstat.results.data_figures import data_figure
-from kstat.results.ordination import dissimilarity_figures
+from kstat.results import Details, HTest, NullDistribution
 
 # The features, and the levels of a factor, by which the rows' dependence is measured. Set by
 # judgement, and checked on the panels of dependent rows.
@@ -41,11 +40,6 @@ MEMORY_RANK, MEMORY_LEVELS = 8, 64
 # The most by which two groups' mean weights differ. Tuned on a shift in 40 to 120 rows, where the
 # power was unharmed at a ratio of 30, and 0 at 10,000.
 MOST_GROUP_RATIO = 20
-
-IN_STRATA = About(
-    "Each stratum's level was taken off the numbers, and rows were centred within strata. The "
-    "statistic weighs the effect that the strata share together with each stratum's own."
-)
 
 
 def run(test: KernelTest, call: Call, model: ModelFrame) -> HTest:
@@ -151,30 +145,16 @@ def _result(call: Call, statistic: KernelStatistic, null: NullDistribution) -> H
     further = test.further_estimates(problem) if test.further_estimates else {}
     pair = problem.pair.at_hand()
     sides = (pair.y,) if test.groups else (pair.y, pair.x)
-    kept, observed = (
-        stored_frame(each, (stored.y, stored.x)) for each in (model, problem.observed or model)
-    )
     details = Details(
         parameters=kernel_parameters(sides, call.options),
         notes=(*scheme.notes, *kernel_notes(sides)),
-        about=test.about if scheme.strata is None else test.about + IN_STRATA,
-        figures={
-            "data": partial(data_figure, observed, groups=test.groups),
-            **dissimilarity_figures(problem.observed or model, groups=test.groups),
-            **kernel_figures(
-                kept,
-                stored,
-                groups=test.groups,
-                scales=null.scales,
-                is_clear=null.pvalue <= round(1 - level, 12),
-            ),
-        },
+        figures=kernel_figures(problem, null),
     )
     return build_result(
         call,
         model,
         test.title,
-        null,
+        with_methods(null, problem, sides),
         details,
         groups=test.groups,
         observed=problem.observed,

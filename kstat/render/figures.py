@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 # An integer picks the colour of a series; a name picks a role.
 Color = int | Literal["ink", "muted", "accent"]
 # In points. Panels that stand three abreast are narrow.
-PANEL_WIDTH, NARROW_WIDTH, PANEL_HEIGHT = 440, 310, 300
+PANEL_WIDTH, NARROW_WIDTH, PANEL_HEIGHT = 380, 310, 270
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -183,8 +183,14 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """One or more panels. The caption states what they show, in numbers from the data."""
+    """One or more panels. The caption states what they show, in numbers from the data.
+
+    A test that rejects may quote the ``finding`` in its answer. In a report, figures of the same
+    ``part`` stand under that heading.
+    """
 
     title: str
     caption: str
     panels: Sequence[Panel]
+    finding: str = ""
+    part: str = ""

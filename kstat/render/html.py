@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,11 @@ Folder = str | os.PathLike[str] | None
 # An installation has the templates inside the package, and a clone has them beside it.
 _OUR_TEMPLATES = [parent / "templates" for parent in Path(__file__).parents[1:3]]
 _MOST_SLACK = 180
+# What a page calls those columns of tidy() whose names are code.
+_HEADINGS = {
+    **{"p_value": "p-value", "p_adjusted": "adjusted p", "effect_name": "effect is"},
+    **{"conf_low": "CI from", "conf_high": "CI to", "sum_sq": "sum of squares", "r2": "R²"},
+}
 _FIGURE = re.compile(r"(\b(?:[\w-]{1,10} [=<≤]|95% CI) −?\d[\d.,]{0,14}(?: × 10[⁻⁰¹²³⁴-⁹]+)?)")
 
 
@@ -31,6 +37,7 @@ class Plate:
     caption: str
     pictures: list[tuple[str, Markup]]
     half: bool
+    part: str
 
 
 def plates(figures: Sequence[Figure], scope: str) -> list[Plate]:
@@ -43,12 +50,13 @@ def plates(figures: Sequence[Figure], scope: str) -> list[Plate]:
     heights = [f.panels[0].height if len(f.panels) == 1 else math.nan for f in figures]
     half = [False] * len(figures)
     for at in range(1, len(figures)):
-        if not half[at - 1] and abs(heights[at] - heights[at - 1]) <= _MOST_SLACK:
+        is_same_part = figures[at].part == figures[at - 1].part
+        if is_same_part and not half[at - 1] and abs(heights[at] - heights[at - 1]) <= _MOST_SLACK:
             half[at - 1] = half[at] = True
     drawn = []
     for figure, svgs, shares in zip(figures, inline_svgs(figures, scope), half, strict=True):
         pictures = [(p.title, Markup(svg)) for p, svg in zip(figure.panels, svgs, strict=True)]
-        drawn.append(Plate(figure.title, figure.caption, pictures, shares))
+        drawn.append(Plate(figure.title, figure.caption, pictures, shares, figure.part))
     return drawn
 
 
@@ -90,7 +98,12 @@ def _environment(*first: jinja2.BaseLoader) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "unbroken": _unbroken}
+    environment.filters |= {
+        "number": number,
+        "unbroken": _unbroken,
+        "heading": lambda name: _HEADINGS.get(name, name),
+        "digest": lambda text: f"{zlib.crc32(text.encode(errors='replace')):08x}",
+    }
     return environment
 
 

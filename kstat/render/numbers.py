@@ -45,15 +45,20 @@ def percent(share: float) -> str:
     return f"{value:.{decimals}f}".removesuffix(".0") + "%"
 
 
-def p_bounded(pvalue: float) -> str:
-    """As `p_number`, but only a bound below machine epsilon, where R gives one too."""
-    return "< 2.2 × 10⁻¹⁶" if pvalue < sys.float_info.epsilon else p_number(pvalue)
+def p_bounded(pvalue: float, is_bound: bool = False) -> str:
+    """As `p_number`, but a bound if it is one, and below machine epsilon, where R gives one too."""
+    if pvalue < sys.float_info.epsilon:
+        return "< 2.2 × 10⁻¹⁶"
+    if not is_bound or pvalue >= 1:
+        return p_number(pvalue)
+    step = 10.0 ** (math.floor(math.log10(pvalue)) - 1)
+    return f"≤ {p_number(float(f'{math.ceil(pvalue / step - 1e-6) * step:.2g}'))}"
 
 
-def p_clause(pvalue: float) -> str:
-    """The p-value as a clause: p = 0.012, or p < 2.2 × 10⁻¹⁶."""
-    text = p_bounded(pvalue)
-    return f"p {text}" if text.startswith("<") else f"p = {text}"
+def p_clause(pvalue: float, is_bound: bool = False) -> str:
+    """The p-value as a clause: p = 0.012, p ≤ 0.001 or p < 2.2 × 10⁻¹⁶."""
+    text = p_bounded(pvalue, is_bound)
+    return f"p {text}" if text.startswith(("<", "≤")) else f"p = {text}"
 
 
 def count(how_many: int, noun: str) -> str:

@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,55 +14,38 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
-from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
-from matplotlib.textpath import text_to_path
 
 from kstat.arrays import Floats
 from kstat.render import figures as f
 from kstat.render.graph import graph_layout
+from kstat.render.labels import FONT_SIZE, distinct_labels, elided, text_width
 from kstat.render.numbers import number
 
 # Mid-tones, so that one drawing has a contrast of 3 or more on white and on near-black.
 SERIES = ("#3a80c9", "#d9752b", "#2c9c78", "#9a6ad1", "#d15a93", "#a88d1c", "#2b9db3", "#8f7a66")
 ACCENT = "#dc4450"
-FONT_SIZE = 12
 # Users' names are not mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False, "size": FONT_SIZE}
-_FONT = FontProperties(f"DejaVu Sans:style=normal:weight=normal:stretch=normal:size={FONT_SIZE}")
 _DASHES = (0, (3.5, 2.5))
 _MOST_MARKERS = 60
 
 
-@lru_cache(1024)
-def _width(text: str) -> float:
-    """The width of the longest line in matplotlib's default font, which is wider than most."""
-    measure = text_to_path.get_text_width_height_descent
-    return max(measure(line, _FONT, False)[0] for line in text.split("\n"))
+def draw_panel(ax: Axes, panel: f.Panel, ink: str, width: float, shrink: float = 1.0) -> None:
+    """Draw all but the title, with text in the colour ``ink``, to fit a width in points.
 
-
-def elided(text: str, room: float) -> str:
-    """Fit a label on one line by cutting its middle: long names tend to differ at their ends."""
-    text = "".join(c if c.isprintable() else " " for c in text)
-    short, keep = text, len(text)
-    while keep > 2 and (width := _width(short)) > room:
-        keep = int(keep * room / width)
-        short = text[: keep - keep // 3] + "…" + text[len(text) - keep // 3 :]
-    return short
-
-
-def draw_panel(ax: Axes, panel: f.Panel, ink: str, width: float) -> None:
-    """Draw all but the title, with text in the colour ``ink``, to fit a width in points."""
+    The caller may then ``shrink`` the texts, which a legend must know before it is laid out.
+    """
     if panel.x.log:
         ax.set_xscale("log")
     if panel.y.log:
         ax.set_yscale("log")
-    room = 0.95 * width - 180 if panel.x.categories is None else 0.4 * width
-    rows = [elided(str(name), room) for name in panel.y.categories or ()]
+    room = max(0.95 * width - 180, 0.35 * width) if panel.x.categories is None else 0.4 * width
+    rows = distinct_labels(panel.y.categories or (), room)
     # What the names of the rows, or the numbers, leave of the width.
-    inner = width - 35 - max(map(_width, rows), default=35)
+    inner = width - 35 - max(map(text_width, rows), default=35)
     inner -= 55 * any(isinstance(layer, f.Heat) and layer.label for layer in panel.layers)
     keys: dict[str, Artist] = {}
     for layer in panel.layers:
@@ -87,7 +69,7 @@ def draw_panel(ax: Axes, panel: f.Panel, ink: str, width: float) -> None:
     _frame(ax, panel, ink)
     _axes(ax, panel, rows, ink, inner)
     if keys:
-        _legend(ax, keys, ink, inner)
+        _legend(ax, keys, ink, inner, shrink)
 
 
 def _paint(color: f.Color, ink: str) -> tuple[str, float]:
@@ -216,7 +198,7 @@ def _heat(ax: Axes, heat: f.Heat, ink: str, width: float, height: float) -> None
     pixels = shades.to_rgba(np.ma.masked_invalid(values), bytes=True)
     ax.imshow(pixels, extent=extent, origin="lower", aspect="auto", interpolation="none", zorder=2)
     texts = [text for row in heat.texts or () for text in row]
-    if texts and max(map(_width, texts)) * columns <= width:
+    if texts and max(map(text_width, texts)) * columns <= width:
         x = left + (np.arange(columns) + 0.5) * (right - left) / columns
         y = bottom + (np.arange(rows) + 0.5) * (top - bottom) / rows
         _write(ax, np.tile(x, rows), np.repeat(y, columns), texts, ink)
@@ -228,8 +210,8 @@ def _heat(ax: Axes, heat: f.Heat, ink: str, width: float, height: float) -> None
 
 def _graph(ax: Axes, graph: f.Graph, ink: str, canvas: Floats) -> None:
     """Fill the axes with boxes for the nodes, and lines or arrows between their borders."""
-    names = [elided(node, 130 if len(graph.nodes) <= 12 else 70) for node in graph.nodes]
-    halves = np.array([[_width(name) / 2 + 8, 12] for name in names]).reshape(-1, 2)
+    names = distinct_labels(graph.nodes, 130 if len(graph.nodes) <= 12 else 70)
+    halves = np.array([[text_width(name) / 2 + 8, 12] for name in names]).reshape(-1, 2)
     centres, ends = graph_layout(graph, halves, canvas)
     line: dict[str, Any] = {"color": ink, "mutation_scale": 13, "shrinkA": 0, "shrinkB": 0}
     for edge, (start, end) in zip(graph.edges, ends, strict=True):
@@ -264,16 +246,16 @@ def _axes(ax: Axes, panel: f.Panel, rows: list[str], ink: str, width: float) -> 
     ax.autoscale_view()
     height = panel.height - 70
     if panel.x.categories is not None:
-        names = [elided(str(name), 170) for name in panel.x.categories]
+        names = distinct_labels(panel.x.categories, 140)
         folded = [textwrap.fill(n, 2 * len(n) // 3 + 1, break_long_words=False) for n in names]
-        level = (t for t in (names, folded) if max(map(_width, t), default=0) * len(t) < width)
+        level = (t for t in (names, folded) if max(map(text_width, t), default=0) * len(t) < width)
         if fitting := next(level, None):
             _name_ticks(ax.xaxis, fitting, width)
         else:
             _name_ticks(
                 ax.xaxis, names, 0.8 * width, rotation=40, ha="right", rotation_mode="anchor"
             )
-            height -= 0.6 * max(map(_width, names), default=0)
+            height -= 0.6 * max(map(text_width, names), default=0)
         ax.set_xlim(-0.5, max(len(names), 1) - 0.5)
     if panel.y.categories is not None:
         _name_ticks(ax.yaxis, rows, height + 20)
@@ -323,10 +305,10 @@ def _log_label(value: float, _: float) -> str:
     )
 
 
-def _legend(ax: Axes, keys: dict[str, Artist], ink: str, width: float) -> None:
+def _legend(ax: Axes, keys: dict[str, Artist], ink: str, width: float, shrink: float) -> None:
     """A legend above the axes, in as many columns as fit."""
-    labels = [elided(label, width - 20) for label in keys]
-    widths = sorted((_width(label) + 25 for label in labels), reverse=True)
+    labels = distinct_labels(keys, width - 20)
+    widths = sorted((text_width(label) + 25 for label in labels), reverse=True)
     legend = ax.legend(
         keys.values(),
         ["key"] * len(keys),
@@ -334,7 +316,7 @@ def _legend(ax: Axes, keys: dict[str, Artist], ink: str, width: float) -> None:
         bbox_to_anchor=(0, 1),
         ncols=max(int(np.searchsorted(np.cumsum(widths), width + 20)), 1),
         frameon=False,
-        fontsize=FONT_SIZE - 1,
+        fontsize=shrink * (FONT_SIZE - 1),
         borderaxespad=0.2,
         columnspacing=1,
         handlelength=1.2,
@@ -342,4 +324,4 @@ def _legend(ax: Axes, keys: dict[str, Artist], ink: str, width: float) -> None:
     )
     # Set afterwards, since a legend skips a label that starts with an underscore.
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, color=ink, parse_math=False, usetex=False)
+        text.set(text=label, size=FONT_SIZE - 1, color=ink, parse_math=False, usetex=False)

@@ -6,6 +6,7 @@ import re
 import threading
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -15,10 +16,13 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure as MatplotlibFigure
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from kstat.errors import KstatError
 from kstat.render.figures import NARROW_WIDTH, PANEL_WIDTH, Figure
-from kstat.render.panel import PLAIN, draw_panel, elided
+from kstat.render.labels import FONT_SIZE, elided, fallback_fonts
+from kstat.render.panel import PLAIN, draw_panel
 
 # Drawn in this colour, and written out as the page's own text colour.
 _INK = "#1d232b"
@@ -34,6 +38,8 @@ _PAGE_SETTINGS: Any = {
 _NEEDLESS = re.compile(
     r""" id="[\w.]+_\d+"(?=/?>)|(?: |; font-family: )'DejaVu Sans'|(?<=\.\d\d)\d+(?=[ ")])"""
 )
+# In points: with less height than this for each panel, the texts within given axes shrink.
+_CELL_HEIGHT = 200
 # matplotlib's settings belong to the whole process, so one thread draws at a time.
 _DRAWING = threading.Lock()
 
@@ -61,24 +67,61 @@ def plot_figure(figure: Figure, ax: Axes | None) -> MatplotlibFigure | Axes:
             drawing = Plot((columns * (width + 40) / 72, rows * height / 72), layout="constrained")
             _fill([drawing.add_subplot(rows, columns, k + 1) for k in range(count)], figure, width)
             return drawing
-        axes = [ax]
-        if count > 1:
-            ax.set_axis_off()
-            cells = [(k % columns + 0.16, rows - k // columns - 0.84) for k in range(count)]
-            boxes = [(x / columns, y / rows, 0.8 / columns, 0.74 / rows) for x, y in cells]
-            axes = [ax.inset_axes(box) for box in boxes]
-        _fill(axes, figure, width)
+        if count == 1:
+            _fill([ax], figure, width)
+        else:
+            _fill_cells(ax, figure)
         return ax
 
 
-def _fill(axes: Sequence[Axes], figure: Figure, width: float) -> None:
+def _fill_cells(ax: Axes, figure: Figure) -> None:
+    """Share the axes among the panels, so that each has its own labels inside its own cell."""
+    count, room = len(figure.panels), ax.bbox.size * 72 / ax.figure.dpi
+
+    def scale(columns: int) -> float:
+        return float(min(room / (columns * NARROW_WIDTH, -(-count // columns) * _CELL_HEIGHT)))
+
+    columns = max(range(count, 0, -1), key=scale)
+    rows, shrink = -(-count // columns), min(scale(columns), 1.0)
+    cells = [
+        Bbox.from_bounds(
+            k % columns / columns, 1 - (k // columns + 1) / rows, 1 / columns, 1 / rows
+        )
+        for k in range(count)
+    ]
+    ax.set_axis_off()
+    axes = [ax.inset_axes(cell.bounds) for cell in cells]
+    _fill(axes, figure, room[0] / columns / shrink, shrink)
+    for own, cell in zip(axes, cells, strict=True):
+        for _ in range(2):
+            outer = own.get_tightbbox() or own.bbox
+            margins = (outer.get_points() - own.bbox.get_points() + [[-3], [3]]) / ax.bbox.size
+            inner = TransformedBbox(Bbox(cell.get_points() - margins), ax.transAxes)
+            own.set_axes_locator(partial(_placed, inner))
+
+
+def _placed(box: TransformedBbox, ax: Axes, _: object) -> Bbox:
+    return box.transformed(ax.figure.transSubfigure.inverted())
+
+
+def _fill(axes: Sequence[Axes], figure: Figure, width: float, shrink: float = 1.0) -> None:
     ink = to_hex(matplotlib.rcParams["text.color"])
     for ax, panel in zip(axes, figure.panels, strict=True):
-        draw_panel(ax, panel, ink, width)
+        draw_panel(ax, panel, ink, width, shrink)
         title = elided(panel.title or (figure.title if ax is axes[0] else ""), width - 60)
-        legend = ax.get_legend()
-        below = legend.get_window_extent().height * 72 / ax.figure.dpi if legend else 0
-        ax.set_title(title, loc="left", pad=6 + below, **PLAIN)
+        heading = ax.set_title(title, loc="left", **PLAIN)
+        texts = [text for text in ax.findobj(Text) if isinstance(text, Text)]
+        families = fallback_fonts([text.get_text() for text in texts])
+        for text in texts:
+            text.set_fontsize(shrink * float(text.get_fontsize()))
+            text.set_fontfamily([*text.get_fontfamily(), *families])
+        for line in ax.lines:
+            line.set(ms=shrink * line.get_markersize(), lw=shrink * line.get_linewidth())
+        ax.tick_params(labelsize=shrink * (FONT_SIZE - 1), pad=6 * shrink)
+        if legend := ax.get_legend():
+            below = legend.get_window_extent().height * 72 / ax.figure.dpi
+            look = {"fontproperties": heading.get_fontproperties().copy(), "parse_math": False}
+            ax.set_title(title, loc="left", pad=6 + below, **look)
 
 
 def inline_svgs(figures: Sequence[Figure], scope: str = "") -> list[list[str]]:

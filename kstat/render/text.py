@@ -78,9 +78,9 @@ def term_lines(terms: Sequence[str], last: str) -> list[str]:
     return [line.replace("\0", " ") for line in wrap(joined)]
 
 
-def omission_notes(n_dropped: int) -> tuple[str, ...]:
-    """The note on incomplete rows, if there were any."""
-    return (f"Left out for missing values: {count(n_dropped, 'row')}.",) if n_dropped else ()
+def omission_notes(n_dropped: int, noun: str = "row") -> tuple[str, ...]:
+    """The note on incomplete rows or cases, if there were any."""
+    return (f"Left out for missing values: {count(n_dropped, noun)}.",) if n_dropped else ()
 
 
 def title_lines(title: str) -> list[str]:

@@ -1,7 +1,7 @@
 """What every result can do once it has described itself; tables of results; joined reports."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from kstat.render.figures import Figure
 from kstat.results.document import FilePath, Report, compose
 from kstat.results.groups import GroupSummary
 from kstat.results.records import About, Description, Figures
+from kstat.results.wording import plain
 from kstat.runtime import working
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 MOST_RESULTS = 500
 JSON_FORMAT = 2
+# Every report opens with these figures, if it has them.
+DATA_FIGURES = ("coordinates", "data")
 
 
 class Result(ABC):
@@ -43,7 +46,7 @@ class Result(ABC):
         Parameters
         ----------
         which : str, optional
-            One of the names in ``plots``; by default "finding" if there is one, or else the first.
+            One of the names in ``plots``; by default the one that best shows the finding.
         ax : matplotlib Axes, optional
             Where to draw. Pass ``plt.gca()`` to show the plot with pyplot.
 
@@ -90,8 +93,9 @@ class Result(ABC):
         Report
             The page, with ``html`` and ``save(path)``.
         """
-        section = self._section(title)
-        return compose(section[0].title, [section], None, path, templates)
+        with working(label="report"):
+            section = self._section(title)
+            return compose(section[0].title, [section], None, path, templates)
 
     def to_json(self) -> str:
         """The result as strict JSON, which `kstat.load` reads. It holds no rows of the data.
@@ -143,8 +147,8 @@ class Result(ABC):
     @cached_property
     def _described(self) -> Description:
         described = self._describe()
-        title = text.abridged(described.title)
-        summary = text.abridged(described.summary, 2 * text.LONGEST_NOTE)
+        title = text.abridged(plain(described.title))
+        summary = text.abridged(plain(described.summary), 2 * text.LONGEST_NOTE)
         described = replace(described, title=title, summary=summary)
         if described.table is None and not described.printout:
             return replace(described, table=self.tidy())
@@ -158,13 +162,17 @@ class Result(ABC):
         return {}
 
     def _figure(self, name: str) -> Figure | None:
+        return self._built(name, self._described.figures[name])
+
+    def _built(self, name: str, build: Callable[[], Figure | None]) -> Figure | None:
         if name not in self._computed:
             with working(progress=False):
-                self._computed[name] = self._described.figures[name]()
+                self._computed[name] = build()
         return self._computed[name]
 
     def _figures(self) -> dict[str, Figure]:
-        every = {name: self._figure(name) for name in self._described.figures}
+        names = sorted(self._described.figures, key=lambda name: name not in DATA_FIGURES)
+        every = {name: self._figure(name) for name in names}
         return {name: figure for name, figure in every.items() if figure is not None}
 
     def _section(self, title: str | None) -> tuple[Description, list[Figure]]:
@@ -227,13 +235,16 @@ class Table(Result):
         return {"finding": text.abridged(self.summary, text.LONGEST_NOTE)}
 
     def _describe(self) -> Description:
+        figures = dict(self.figures)
+        if self.groups and self.groups.has_measures:
+            figures.setdefault("data", self.groups.figure)
         return Description(
             title=self.title,
-            summary=" ".join([self.summary, *(self.groups.sentences() if self.groups else ())]),
+            summary=" ".join([self.summary, *(self.groups.told()[0] if self.groups else ())]),
             table=(self.frame[list(self.shown)] if self.shown else self.frame).iloc[: self.n_shown],
             facts=self.facts,
             notes=self.notes,
-            figures=self.figures,
+            figures=figures,
             about=self.about,
             call=self.call,
             groups=self.groups.table if self.groups else None,

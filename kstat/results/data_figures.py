@@ -1,15 +1,16 @@
 """Figures of the data themselves: columns drawn as suits their types and their length."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, islice, product
 
 import numpy as np
 
-from kstat.arrays import Floats
-from kstat.codes import midranks
+from kstat.arrays import Floats, Integers
+from kstat.codes import centred, dense_codes, midranks
 from kstat.estimation.comparison import effective_size
-from kstat.formula import ModelFrame
+from kstat.formula import Block, ModelFrame, as_groups
 from kstat.render.figures import (
     Axis,
     Band,
@@ -24,7 +25,6 @@ from kstat.render.figures import (
     row_bars,
 )
 from kstat.render.numbers import correlation, count, number, percent
-from kstat.results import Figures
 from kstat.results.plot_columns import (
     Column,
     adjusted_residuals,
@@ -36,13 +36,16 @@ from kstat.results.plot_columns import (
     strongest,
     window,
 )
-from kstat.results.wording import terms_listed
+from kstat.results.records import Figures
+from kstat.results.wording import condition, noun, terms_listed
 
 MOST_DOTS = 1200
 _HEAT_CELLS = (56, 84)
 _MOST_PANELS = 3
 _MOST_COLUMNS = 500
 _MOST_PAIRS = 3000
+# A weaker rank correlation is not called a trend, however many rows show it.
+_LEAST_TREND = 0.05
 
 
 def pair_panel(y: Column, x: Column, hue: Column | None = None) -> tuple[Panel, str]:
@@ -105,25 +108,53 @@ def _scatter(y: Column, x: Column, hue: Column | None) -> tuple[Panel, str]:
         # The square root keeps thin regions visible beside the densest cell.
         shades = np.where(counts > 0, np.sqrt(counts), np.nan)
         layers = [Heat(shades, extent=(*across, *up))]
-        how = f" Darker cells hold more of the {n:,} rows."
+        how = f" Darker cells hold more {x.noun}s."
     panel = Panel(layers, Axis(x.name, limits=across), Axis(y.name, limits=up))
     hidden = _off_scale((x.values, across), (y.values, up))
-    rho = _rank_correlation(x, y)
+    rho = _spelt(*_rank_correlation(x, y))
     return panel, f"The rank correlation of {y.name} and {x.name} is {rho}{hidden}.{how}"
 
 
-def _rank_correlation(x: Column, y: Column) -> str:
-    some = x.thinned(50_000), y.thinned(50_000)
-    mass = some[0].mass
-    ranks = np.array([midranks(each.values, mass=mass) for each in some])
-    if not np.ptp(ranks, axis=1).all():
-        return "close to 0"
-    (first, both), (_, second) = np.cov(ranks, aweights=mass, ddof=0)
-    value = correlation(both / np.sqrt(first * second))
-    return f"about {value}" if ranks.shape[1] < len(x.values) else value
+def _rank_correlation(x: Column, y: Column, strata: Integers | None = None) -> tuple[float, bool]:
+    """Spearman's correlation, within any strata; and whether it is that of a sample of the rows."""
+    n = len(x.values)
+    rows = some_rows(n, 50_000) if x.mass is None else np.arange(n)
+    mass = x.mass
+    ranks = np.column_stack([midranks(each.values[rows], mass=mass) for each in (x, y)])
+    ranks = centred(ranks, None if strata is None else dense_codes(strata[rows]), mass)
+    (first, both), (_, second) = np.cov(ranks.T, aweights=mass, ddof=0)
+    return float(both / np.sqrt(first * second)) if min(first, second) > 1e-9 else 0.0, len(
+        rows
+    ) < n
 
 
-def _density(column: Column, limits: tuple[float, float]) -> tuple[Floats, Floats]:
+def _spelt(value: float, is_sampled: bool) -> str:
+    return "about " * is_sampled + correlation(value)
+
+
+def trend(
+    y: Column, x: Column, names: tuple[str, str], choices: int = 1, strata: Integers | None = None
+) -> str:
+    """Which way two measurements go together, if that is plain for the best of so many choices."""
+    from scipy.special import ndtri
+
+    if y.levels or x.levels:
+        return ""
+    value, is_sampled = _rank_correlation(x, y, strata)
+    spare = min(x.size, 50_000 if is_sampled else np.inf) - (
+        1 if strata is None else strata.max() + 1
+    )
+    size = f"rank correlation {_spelt(value, is_sampled)}"
+    if abs(value) >= _LEAST_TREND and abs(value) * np.sqrt(max(spare, 0)) > -ndtri(0.025 / choices):
+        return f"{names[0]} tends to {'rise' if value > 0 else 'fall'} as {names[1]} rises ({size})"
+    return f"{names[0]} has no clear upward or downward trend with {names[1]} ({size})" * (
+        choices == 1
+    )
+
+
+def _density(
+    column: Column, limits: tuple[float, float], bounds: tuple[float, float]
+) -> tuple[Floats, Floats]:
     """A binned Gaussian density estimate with Silverman's bandwidth, scaled to a peak of 1."""
     values = column.values
     counts, edges = np.histogram(values, 120, limits, weights=column.mass)
@@ -136,20 +167,22 @@ def _density(column: Column, limits: tuple[float, float]) -> tuple[Floats, Float
     smooth = np.convolve(counts, np.exp(-0.5 * (np.arange(-40, 41) / width) ** 2), "same")
     seen = np.flatnonzero(smooth >= 0.004 * smooth.max())
     span = slice(seen[0], seen[-1] + 1)
-    return ((edges[1:] + edges[:-1]) / 2)[span], smooth[span] / (smooth.max() or 1)
+    # The curve stops at the last values, beyond which a percentage or a count may not exist.
+    places = np.clip((edges[1:] + edges[:-1]) / 2, *bounds)
+    return places[span], smooth[span] / (smooth.max() or 1)
 
 
 def _rainclouds(y: Column, groups: Column) -> tuple[Panel, str]:
     limits, jitter = window(y.values), np.random.default_rng(0)
     layers: list[Layer] = []
-    medians = {}
+    medians, bounds = {}, (y.values.min(), y.values.max())
     for code in range(len(groups.levels)):
         level = groups.label(code)
         own = y.take(np.flatnonzero(groups.values == code))
         if not len(own.values):
             continue
         lower, medians[level], upper = own.quantiles([0.25, 0.5, 0.75])
-        grid, height = _density(own, limits)
+        grid, height = _density(own, limits, bounds)
         rain = own.take(some_rows(len(own.values), 500 // len(groups.levels)))
         floor = code + 0.04
         if max(own.size, len(own.values)) >= 5:
@@ -178,21 +211,23 @@ def _shares(y: Column, x: Column) -> tuple[Panel, str]:
         for code, level in enumerate(y.levels)
     ]
     across = Axis(f"share of {y.name}", unit="percent", limits=(0, 1))
-    code = int(np.ptp(shares, axis=0).argmax())
+    code = 1 if len(y.levels) == 2 else int(np.ptp(shares, axis=0).argmax())
     low, high = int(shares[:, code].argmin()), int(shares[:, code].argmax())
-    finding = (
-        f"The share with {y.name} = {y.levels[code]} runs from {percent(shares[low, code])} "
-        f"({x.label(low)}) to {percent(shares[high, code])} ({x.label(high)})."
-    )
+    least, most = percent(shares[low, code]), percent(shares[high, code])
+    span = f"runs from {least} ({x.label(low)}) to {most} ({x.label(high)})"
+    span = f"is {least} throughout" if least == most else span
+    finding = f"The share with {condition(y.name, y.levels[code])} {span}."
     return Panel(layers, across, Axis(x.name, categories=x.levels)), finding
 
 
 def margin_panel(column: Column) -> tuple[Panel, str]:
     """One column's own distribution."""
+    tally = Axis(f"{column.noun}s", unit="integer")
     if column.levels:
         sizes = np.bincount(column.values, column.mass, len(column.levels)).round().astype(int)
-        axes = Axis("rows", unit="integer"), Axis(column.name, categories=column.levels)
-        finding = f"The levels of {column.name} hold from {sizes.min():,} to {sizes.max():,} rows."
+        axes = tally, Axis(column.name, categories=column.levels)
+        span = f"from {sizes.min():,} to {sizes.max():,} {tally.label}"
+        finding = f"The categories of {column.name} hold {span}."
         return Panel([row_bars(sizes)], *axes), finding
     limits = window(column.values)
     sizes, edges = np.histogram(
@@ -200,7 +235,7 @@ def margin_panel(column: Column) -> tuple[Panel, str]:
     )
     bars = Bars((edges[1:] + edges[:-1]) / 2, sizes, width=0.9 * np.diff(edges))
     lower, median, upper = map(number, column.quantiles([0.25, 0.5, 0.75]))
-    panel = Panel([bars], Axis(column.name, limits=limits), Axis("rows", unit="integer"))
+    panel = Panel([bars], Axis(column.name, limits=limits), tally)
     return panel, f"The median of {column.name} is {median}, with quartiles {lower} and {upper}."
 
 
@@ -215,14 +250,18 @@ def sides(model: ModelFrame, *, groups: bool) -> list[list[Column]]:
     mass = model.mass
     if mass is not None and (size := effective_size(model)):
         mass = mass * (size / mass.sum())
-    return [columns(b, groups=groups and at == 1, mass=mass) for at, b in enumerate(model.blocks)]
+    found = (columns(b, groups=groups and at == 1, mass=mass) for at, b in enumerate(model.blocks))
+    unit = noun(model)
+    return [[replace(column, noun=unit) for column in side] for side in found]
 
 
 def _weighting(model: ModelFrame) -> str:
     """What a caption must add under weights."""
     size = effective_size(model)
     return (
-        f" The rows are weighted, and count as {size:,.0f}, their effective number." if size else ""
+        f" The {noun(model)}s are weighted, and count as {size:,.0f}, their effective number."
+        if size
+        else ""
     )
 
 
@@ -230,37 +269,87 @@ def _stratum(model: ModelFrame) -> Column | None:
     return next((c for c in columns(model.given) if c.levels), None) if model.given else None
 
 
-def _pairs(model: ModelFrame, groups: bool, most: int) -> tuple[list[tuple[Column, Column]], str]:
-    """The pairs to draw, and what a caption must add of their choice and their weights."""
+def _pairs(model: ModelFrame, groups: bool, most: int) -> tuple[list[tuple[Column, Column]], int]:
+    """The pairs to draw, and how many there were to choose from."""
     blocks = [block[:_MOST_COLUMNS] for block in sides(model, groups=groups)]
     every = (pair for two in combinations(blocks, 2) for pair in product(*two))
     pairs, stratum = list(islice(every, _MOST_PAIRS)), _stratum(model)
-    chosen = strongest(pairs, most, stratum.values if stratum else None)
-    picked = f" Chosen from {len(pairs):,} pairs of columns as the most associated."
-    return chosen, (picked if len(pairs) > most else "") + _weighting(model)
+    return strongest(pairs, most, stratum.values if stratum else None), len(pairs)
+
+
+def _remarks(model: ModelFrame, drawn: int, choices: int) -> str:
+    """What a caption must add of the choice of its columns, and of their weights."""
+    picked = (
+        f" Chosen from {choices:,} pairs of columns as the most associated, which flatters them."
+    )
+    return picked * (choices > drawn) + _weighting(model)
 
 
 def data_figure(model: ModelFrame, *, groups: bool = False) -> Figure:
-    """The blocks against each other: the pairs of columns that show the most."""
-    pairs, picked = _pairs(model, groups, _MOST_PANELS)
+    """The sides against each other: the pairs of columns that show the most."""
+    pairs, choices = _pairs(model, groups, _MOST_PANELS)
     drawn = [pair_panel(y, x, _stratum(model)) for y, x in pairs]
     numeric = [y for y, _ in pairs if not y.levels]
     if groups and len(numeric) > 1:
         # Groups can differ in how two responses go together while alike in each.
-        drawn = [pair_panel(numeric[1], numeric[0], pairs[0][1]), *drawn[:2]]
-    caption = " ".join(sentence for _, sentence in drawn) + picked
-    if any(bool(y.levels) != bool(x.levels) for y, x in pairs):
+        drawn = [(pair_panel(numeric[1], numeric[0], pairs[0][1])[0], ""), *drawn[:2]]
+    if in_time := _time_panels(model, pairs[0]):
+        drawn = [*drawn[: _MOST_PANELS - len(in_time)], *((panel, "") for panel in in_time)]
+    caption = " ".join(sentence for _, sentence in drawn if sentence)
+    caption += _remarks(model, len(pairs), choices)
+    if any(isinstance(layer, Intervals) for panel, _ in drawn for layer in panel.layers):
         caption += " Bars span the quartiles, with a dot at the median."
     if model.mass is not None and not all(y.levels and x.levels for y, x in pairs):
         caption += " Larger dots stand for more."
     if model.given:
         caption += f" Nothing here is adjusted for {terms_listed(model.given.name)}."
-    return Figure("The data", caption, [panel for panel, _ in drawn])
+    finding = _direction(model, *pairs[0], choices)
+    return Figure("The data", caption.strip(), [panel for panel, _ in drawn], finding)
+
+
+def _direction(model: ModelFrame, y: Column, x: Column, choices: int) -> str:
+    """The trend of a pair, within any strata. A principal coordinate has no direction."""
+    given, lead = model.given, f"In these {y.noun}s"
+    is_named = all(v.recipe is not None for block in model.blocks for v in block.variables)
+    if not is_named or (given and not all(v.is_categorical for v in given.variables)):
+        return ""
+    strata = None if given is None else as_groups(given).values
+    clause = trend(y, x, (y.name, x.name), choices, strata)
+    lead += f", at equal {terms_listed(given.name)}" if given else ""
+    return clause and f"{lead}, {clause}."
+
+
+def _time_panels(model: ModelFrame, shown: Sequence[Column]) -> list[Panel]:
+    """Each measurement against time: a line for one series, and dots for several."""
+    if model.time is None or (time := columns(Block((model.time,)))[0]).levels:
+        return []
+    order = np.argsort(time.values, kind="stable")
+    is_single = bool(np.diff(time.values[order]).all())
+    order = order[some_rows(len(order), MOST_DOTS)]
+    hue = next((column.take(order) for column in shown if column.levels), None)
+    panels = []
+    for column in shown:
+        if not column.levels and column.name != time.name:
+            x, y = time.values[order], column.values[order]
+            layers: list[Layer] = [Line(x, y, color="muted" if hue else 0)] * is_single
+            layers += dots(x, y, hue) if hue or not is_single else []
+            panels.append(Panel(layers, Axis(time.name), Axis(column.name)))
+    return panels
+
+
+def series_figure(model: ModelFrame) -> Figure | None:
+    """The first columns of a series, in time."""
+    shown = [column for side in sides(model, groups=False) for column in side][:_MOST_PANELS]
+    panels = _time_panels(model, shown)
+    caption = f"The {model.n:,} rows in order of time."
+    caption += f" A sample of {MOST_DOTS:,} is drawn." * (model.n > MOST_DOTS)
+    return Figure("The data", caption, panels) if panels else None
 
 
 def margins_figure(model: ModelFrame, *, groups: bool = False) -> Figure:
     """Each group's distribution function, or else each side's own distribution."""
-    [(y, x)], picked = _pairs(model, groups, 1)
+    [(y, x)], choices = _pairs(model, groups, 1)
+    picked = _remarks(model, 1, choices)
     if x.levels and not y.levels:
         return _distribution_functions(y, x, picked)
     (left, first), (right, second) = margin_panel(y), margin_panel(x)
@@ -292,7 +381,8 @@ def _distribution_functions(y: Column, groups: Column, picked: str) -> Figure:
 
 def cells_figure(model: ModelFrame, *, groups: bool = False) -> Figure:
     """Counts in a coarse table, shaded by their distance from independence."""
-    [pair], picked = _pairs(model, groups, 1)
+    [pair], choices = _pairs(model, groups, 1)
+    picked = _remarks(model, 1, choices)
     bins = int(np.clip(np.sqrt(pair[0].size / 8), 2, 4))
     y, x = (cut(column, bins) for column in (pair[::-1] if groups else pair))
     counts = crosstab(y, x)
@@ -314,8 +404,8 @@ def cells_figure(model: ModelFrame, *, groups: bool = False) -> Figure:
     )
     row, column = np.unravel_index(scores.argmax(), scores.shape)
     caption = (
-        f"Orange cells hold more rows than if {y.name} and {x.name} were unrelated, blue cells "
-        f"fewer. The largest excess is at {y.name} {names[row]} and {x.name} "
+        f"Orange cells hold more {y.noun}s than if {y.name} and {x.name} were unrelated, blue "
+        f"cells fewer. The largest excess is at {y.name} {names[row]} and {x.name} "
         f"{x.levels[column]}: {counts[row, column]:,} against "
         f"{number(expected[row, column])} expected.{picked}"
     )

@@ -15,9 +15,11 @@ from kstat.errors import KstatError
 from kstat.estimation.comparison import NOTED_SHARE, Comparison, Response
 from kstat.estimation.differences import QUANTILES, Estimates
 from kstat.formula import Block, ModelFrame, Variable, as_groups
+from kstat.render.figures import Figure
 from kstat.render.numbers import capitalised, listing, number
-from kstat.results.plot_columns import Column, columns, strongest
-from kstat.results.wording import plain, terms_listed
+from kstat.results.data_figures import data_figure
+from kstat.results.plot_columns import columns, strongest
+from kstat.results.wording import level_label, noun, plain, terms_listed
 
 # The most responses that are described, that are chosen among, and the most levels of one.
 MOST_DESCRIBED, MOST_CANDIDATES, MOST_LEVELS = 3, 500, 50
@@ -43,7 +45,7 @@ def measures(block: Block) -> list[Variable]:
 
 def group_label(groups: Variable, code: int) -> str:
     """A group in a sentence."""
-    return Column(plain(groups.name), groups.values, groups.levels).label(code)
+    return level_label(groups.name, groups.levels[code])
 
 
 def mean_clause(
@@ -119,7 +121,7 @@ def rows_table(
 
 def rows_caption(model: ModelFrame, adjusted: bool) -> str:
     """What the table of the groups counts, and how its values were found."""
-    caption = f"{'Rows' if model.counts is None else 'Cases'} are left out for missing values."
+    caption = f"The counts are of {noun(model)}s; those left out have missing values."
     if model.partitions:
         caption = f"From a sample of {model.n:,} of the rows."
     if model.weights is not None:
@@ -148,12 +150,14 @@ class GroupSummary:
 
     ``model`` has the groups on its right. Unless the test found that they ``differ``, what is
     said of them is only a description of these rows. ``alpha`` is 1 less the intervals' level.
+    The sentences compare the ``pair`` of groups, or else those that are furthest apart.
     """
 
     model: ModelFrame
     differ: bool
     alpha: float = 0.05
     is_linear: bool = False
+    pair: tuple[int, int] | None = None
 
     @classmethod
     def of(
@@ -190,7 +194,7 @@ class GroupSummary:
         return cls(model, differ, alpha, is_linear)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GroupSummary, (self.model, self.differ, self.alpha, self.is_linear)
+        return GroupSummary, (self.model, self.differ, self.alpha, self.is_linear, self.pair)
 
     @cached_property
     def grouped(self) -> ModelFrame:
@@ -233,6 +237,18 @@ class GroupSummary:
         """Whether the response has two values."""
         return has_two_values(self.model.blocks[0])
 
+    @property
+    def has_measures(self) -> bool:
+        """Whether the response has anything with a mean."""
+        return bool(measures(self.model.blocks[0]))
+
+    def figure(self) -> Figure:
+        """The groups' data."""
+        left = Block(tuple(v for v in self.model.blocks[0].variables if v.has_columns))
+        given = self.model.given if self.model.given and self.model.given.has_columns else None
+        model = replace(self.model, blocks=(left, self.grouped.blocks[1]), given=given)
+        return data_figure(model, groups=True)
+
     def table(self) -> tuple[pd.DataFrame, str]:
         """Each group's rows and values as they are, and a caption."""
         model = self.grouped
@@ -243,10 +259,17 @@ class GroupSummary:
             caption += " Gaps between groups are estimated as by kstat.contrast."
         return rows_table(model, [group_values(model, each) for each in responses]), caption
 
-    def sentences(self, means: bool = True) -> Iterator[str]:
-        """Which group is higher and by how much, unless the test gives the ``means``; and where."""
+    def told(self, means: bool = True) -> tuple[list[str], bool]:
+        """Which group is higher and by how much, unless the test gives the ``means``; and where.
+
+        With the sentences comes whether any of them tells of a clear gap.
+        """
+        found = list(self._sentences(means))
+        return [text for text, _ in found if text], any(is_clear for _, is_clear in found)
+
+    def _sentences(self, means: bool) -> Iterator[tuple[str, bool]]:
         model, is_judged = self.model, self.differ and self.model.time is None
-        if not (means or is_judged) or not measures(model.blocks[0]):
+        if not (means or is_judged) or not self.has_measures:
             return
         comparison = self._comparison
         count = len(comparison.members)
@@ -258,7 +281,8 @@ class GroupSummary:
             if means:
                 yield (
                     f"By how much the groups differ at equal {terms_listed(model.given.name)} is "
-                    "not estimated here; kstat.contrast gives it, or says why it cannot."
+                    "not estimated here; kstat.contrast gives it, or says why it cannot.",
+                    False,
                 )
             return
         # Pairs and columns are picked for being far apart, so the intervals hold for all at once.
@@ -266,30 +290,30 @@ class GroupSummary:
         alpha, said_where = self.alpha / max(choices, 1), False
         interval = f"{'simultaneous ' * (choices > 1)}{100 * (1 - self.alpha):.6g}% CI"
         for at, response in enumerate(self._responses(comparison)):
-            pair = self._extremes(response.means)
+            pair = self.pair or self._extremes(response.means)
             labels = (
                 group_label(comparison.groups, pair[0]),
                 group_label(comparison.groups, pair[1]),
             )
             gap = response.mean_difference(*pair, alpha)
             clause = mean_clause(response, gap, labels, interval if is_judged else None)
-            if count > 2:
+            if count > 2 and not self.pair:
                 clause += f", the widest gap among the {count} groups"
             if is_judged and gap.value[0] and not gap.sign[0]:
                 clause += BY_CHANCE
             lead = "" if at else self._lead(is_judged)
             if means:
-                yield f"{capitalised(lead + clause)}."
+                yield f"{capitalised(lead + clause)}.", bool(gap.sign[0])
             if is_judged and not (response.is_binary or said_where):
                 gaps = response.quantile_differences(*pair, alpha / len(QUANTILES))
                 said_where = bool(gaps.sign.any())
                 if said_where or (means and choices == 1 and not gap.sign[0]):
                     where = where_sentence(response.name, gaps, labels)
-                    if lead and not means:
+                    if where and lead and not means:
                         where = capitalised(lead) + where[0].lower() + where[1:]
-                    yield from filter(None, [where])
+                    yield where, said_where
         if is_extrapolated:
-            yield "The groups overlap poorly, so this rests partly on extrapolation."
+            yield "The groups overlap poorly, so this rests partly on extrapolation.", False
 
     def _lead(self, is_judged: bool) -> str:
         given = self.model.given
@@ -301,7 +325,7 @@ class GroupSummary:
         )
         adjusted = [f"{how} {terms_listed(given.name)}"] if given else []
         parts = [
-            *["in these rows"] * (not is_judged),
+            *[f"in these {noun(self.model)}s"] * (not is_judged),
             *["with the weights"] * (self.model.weights is not None),
             *adjusted,
         ]

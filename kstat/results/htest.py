@@ -2,22 +2,41 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
 
 from kstat.render import tables, text
 from kstat.render.figures import Figure
-from kstat.render.numbers import moment, number, r_number, r_pvalue, r_vector
+from kstat.render.numbers import moment, number, p_bounded, r_number, r_pvalue, r_vector
 from kstat.render.tables import python_scalar
 from kstat.results import wording
-from kstat.results.base import Result
+from kstat.results.base import DATA_FIGURES, Result
 from kstat.results.groups import GroupSummary
 from kstat.results.null import NullDistribution
 from kstat.results.null_figures import NullFigures
 from kstat.results.records import About, Description, Figures, Interval, Question, ReadOnly
+
+# A report shows the data, then what was found, and last what lies behind the p-value.
+_FIRST = (*DATA_FIGURES, "residuals", "finding")
+_BEHIND = ("null", "spectrum", "qq", "components", "scales", "bandwidths", "given", "rows")
+# The figures whose finding a test that rejects may quote, in order of preference.
+_QUOTED = ("lags", "residuals", "data", "witness")
+# These point to some place or part as the most telling, which noise has too.
+_POINTING = ("witness", "cells", "variables", "rows", "strata", "change", "scales", "components")
+UNCLAIMED = "The test finds nothing clear, so any pattern here may be noise."
+
+
+def _place(name: str) -> int:
+    order = (*_FIRST, None, *_BEHIND)
+    return order.index(name if name in order else None)
+
+
+def _unclaimed(build: Callable[[], Figure | None]) -> Figure | None:
+    figure = build()
+    return figure and replace(figure, caption=f"{figure.caption} {UNCLAIMED}")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -51,7 +70,9 @@ class HTest(Result):
     null : NullDistribution
         The distribution that the statistic was judged against.
     notes : tuple of str
-        What was chosen for you, and what to beware of.
+        What to beware of, and the ``finding``.
+    finding : str
+        What an adaptive test found, and where; else empty.
     seed : int or None
         The ``rng`` that replays the result; ``call`` is the whole call.
     """
@@ -69,6 +90,7 @@ class HTest(Result):
     direction: str = ""
     is_direction_plain: bool = False  # R's layout shows it, so it is not printed again.
     n_dropped: int = 0
+    noun: str = "row"  # What n counts: under counts=, "case".
     n_effective: float | None = None
     groups: GroupSummary | None = None
     notes: tuple[str, ...] = ()
@@ -112,6 +134,10 @@ class HTest(Result):
         own = self.effect_value
         return self.estimate.get(self.effect_name) if own is None else float(own)
 
+    @property
+    def finding(self) -> str:
+        return self.null.details.finding
+
     @cached_property
     def conf_int(self) -> Interval | None:
         ends = self.interval() if callable(self.interval) else self.interval
@@ -150,7 +176,7 @@ class HTest(Result):
         fields = (
             "method data_name statistic_name statistic pvalue alternative hypothesis parameters "
             "estimate effect_name effect conf_level conf_int direction n n_dropped n_effective "
-            "notes seed call is_direction_plain is_effect_time"
+            "notes finding noun seed call is_direction_plain is_effect_time"
         )
         record = {name: getattr(self, name) for name in fields.split()}
         draws = self.null.draws
@@ -164,7 +190,11 @@ class HTest(Result):
         return record
 
     def __repr__(self) -> str:
-        return self._text((*text.omission_notes(self.n_dropped), *self.notes))
+        return self._text((*text.omission_notes(self.n_dropped, self.noun), *self._cautions))
+
+    @property
+    def _cautions(self) -> tuple[str, ...]:
+        return tuple(note for note in self.notes if note != self.finding)
 
     def _text(self, notes: tuple[str, ...]) -> str:
         """What R's ``print.htest`` writes, followed by the direction and the notes."""
@@ -175,7 +205,8 @@ class HTest(Result):
         if self.hypothesis:
             lines.append(f"alternative hypothesis: {text.abridged(self.hypothesis)}")
         if self.conf_int is not None:
-            lines.append(f"{r_number(100 * self.conf_level, 7)} percent confidence interval:")
+            level = r_number(100 * self.conf_level, 7)
+            lines.append(f"{level} percent confidence interval{self._interval_subject}:")
             ends = map(moment, self.conf_int) if self.is_effect_time else r_vector(self.conf_int, 7)
             lines.append(" " + " ".join(ends))
         if self.estimate:
@@ -189,44 +220,70 @@ class HTest(Result):
             lines.append(f"effective sample size: {r_number(self.n_effective, 4)} of {self.n}")
         if self.direction and not self.is_direction_plain:
             lines += text.paragraph("direction", text.abridged(self.direction, text.LONGEST_NOTE))
+        if self.finding:
+            lines += text.paragraph("finding", text.abridged(self.finding, text.LONGEST_NOTE))
         return text.printable("\n".join([*lines, *text.note_lines(notes), ""]))
+
+    @property
+    def _interval_subject(self) -> str:
+        """R's interval is that of the quantity in the hypothesis. Any other is named."""
+        name = self.effect_name
+        is_as_in_r = self.direction or self.hypothesis.startswith(("true mean", f"true {name}"))
+        is_as_in_r = is_as_in_r and name != "effect"
+        return f" for {name}" if name in self.estimate and not is_as_in_r else ""
+
+    @property
+    def _tabled_pvalue(self) -> float | str:
+        return p_bounded(self.pvalue, True) if self.null.is_bound else self.pvalue
 
     def _overview(self) -> dict[str, object]:
         return {
             "finding": f"{wording.evidence(self.pvalue).capitalize()} ({self.method})",
-            "p-value": self.pvalue,
+            "p-value": self._tabled_pvalue,
             "estimate": wording.effect_phrase(self),
             "n": self.n,
         }
 
     def _describe(self) -> Description:
         null = NullFigures(self.null, self.statistic, self.statistic_name, 1 - self.conf_level)
-        own: dict[str, Callable[[], Figure | None]] = {
-            "null": null.distribution,
-            "qq": null.qq,
-            "spectrum": null.spectrum,
-        }
-        if {"data", "finding"} <= self.figures.keys():
-            own |= {name: self.figures[name] for name in ("data", "finding")}
+        own = {"null": null.distribution, "spectrum": null.spectrum, "qq": null.qq}
+        figures = {**self.figures, **{k: v for k, v in own.items() if k not in self.figures}}
+        rejects = self.pvalue <= round(1 - self.conf_level, 12)
+        if not rejects:
+            figures |= {k: partial(_unclaimed, figures[k]) for k in _POINTING if k in figures}
         return Description(
             title=wording.ask(self.question),
-            summary=wording.answer(self),
+            summary=wording.answer(self, self._shown() if rejects else ()),
             table=self.evidence,
             facts=wording.facts(self),
-            notes=self.notes,
-            figures={**own, **self.figures},
-            about=self.about,
+            notes=self._cautions,
+            figures={name: figures[name] for name in sorted(figures, key=_place)},
+            about=self.about + About(wording.account(self)),
             call=self.call,
             kicker=self.method,
             groups=self.groups.table if self.groups else None,
             printout=self._printout(),
         )
 
+    def _section(self, title: str | None) -> tuple[Description, list[Figure]]:
+        parts = ("Behind the p-value" * (name in _BEHIND) for name in self.plots)
+        described, figures = super()._section(title)
+        return described, [replace(f, part=part) for f, part in zip(figures, parts, strict=True)]
+
+    def _shown(self) -> list[str]:
+        """What its plainest figure shows, unless the groups or a signed estimate say it."""
+        if self.direction or (self.groups and self.groups.has_measures):
+            return []
+        name = next((name for name in _QUOTED if name in self.figures), None)
+        figure = None if name is None else self._built(name, self.figures[name])
+        return [figure.finding] if figure else []
+
     def _printout(self) -> str:
         return self._text(()).strip("\n").replace("\t", "")
 
     def _table(self) -> pd.DataFrame:
-        row = {"data": self.data_name, self.statistic_name: self.statistic, "p-value": self.pvalue}
+        row = {"data": self.data_name, self.statistic_name: self.statistic}
+        row["p-value"] = self._tabled_pvalue
         if self.effect is not None:
             row[self.effect_name] = moment(self.effect) if self.is_effect_time else self.effect
         if self.conf_int is not None:
@@ -237,7 +294,7 @@ class HTest(Result):
         if self.n_effective is not None:
             row["effective n"] = round(self.n_effective)
         if self.n_dropped:
-            row["rows left out"] = self.n_dropped
+            row[f"{self.noun}s left out"] = self.n_dropped
         return pd.DataFrame([row])
 
 

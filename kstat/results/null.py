@@ -1,6 +1,7 @@
 """The distribution that a statistic was judged against."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
@@ -104,6 +105,32 @@ class NullDistribution:
         """Whether its draws could have given no smaller p-value."""
         return self.draws is not None and is_floor(pvalue / (1 + self.is_doubled), len(self.draws))
 
+    @property
+    def is_bound(self) -> bool:
+        """Whether the p-value is only an upper bound, as no draw went as far as the statistic."""
+        if self.draws is None or self.n_extreme != 0 or not self.mc_error:
+            return False
+        # A smaller p-value has come from a limit law.
+        return self.pvalue * (len(self.draws) + 1) > 0.999
+
+    @property
+    def is_at_design_floor(self) -> bool:
+        """Whether the design, and not the number of draws, keeps the p-value from being smaller."""
+        draws = self.draws
+        if draws is None or self.pvalue == 1 or self.tail != "upper" or self.kind == "asymptotic":
+            return False
+        if not self.is_exhaustive and (self.is_joined or not self.n_extreme):
+            return False
+        return bool(draws.max() <= self.observed + 1e-3 * draws.std())
+
+    @property
+    def counted(self) -> str:
+        """Its draws in the words of its title, such as "9,999 shifts in time"."""
+        size = 0 if self.draws is None else len(self.draws)
+        named = re.search(rf"\b{size} ([a-z][^,]*)", self.title)
+        noun = "permutations" if self.kind == "permutation" else "draws"
+        return f"{size:,} {named[1] if named else noun}"
+
     @cached_property
     def law(self) -> Law | None:
         return self.limit() if callable(self.limit) else self.limit
@@ -116,3 +143,8 @@ class NullDistribution:
 def is_floor(pvalue: float, draws: int) -> bool:
     """Whether a p-value is the least that so many draws can give."""
     return pvalue * (draws + 1) < 1.5
+
+
+def is_bound_of(pvalue: float, draws: int) -> bool:
+    """Whether a p-value is 1/(draws + 1), as when no draw went as far as the statistic."""
+    return bool(draws and math.isclose(pvalue * (draws + 1), 1, rel_tol=1e-6))

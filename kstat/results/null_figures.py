@@ -1,12 +1,13 @@
 """The figures that every null distribution can draw of itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from kstat.arrays import Floats
 from kstat.render.figures import Axis, Band, Bars, Dots, Figure, Labels, Layer, Line, Panel, Rule
-from kstat.render.numbers import count, number, percent
+from kstat.render.numbers import count, listing, number, p_clause, percent
 from kstat.results.null import Law, NullDistribution
 
 _BINS = 44
@@ -91,7 +92,7 @@ class NullFigures:
         if draws is not None:
             edges = np.geomspace(low, high, _BINS + 1) if log else _edges(draws, low, high)
             heights = np.histogram(draws, edges)[0] / len(draws) / _widths(edges, log)
-            label = "permutations" if self.null.kind == "permutation" else "resamples"
+            label = "draws under the null"
             at, widths = _middles(edges), 0.9 * np.diff(edges)
             far = {"upper": at >= self.statistic, "lower": at <= self.statistic}.get(self.null.tail)
             far = np.zeros(len(at), bool) if far is None else far
@@ -135,16 +136,27 @@ class NullFigures:
     def _caption(self, critical: list[float], near: bool) -> str:
         cuts = " and ".join(map(number, critical))
         text = (
-            f"What {self.name} would be if the null were true. At the {percent(self.level)} level "
+            f"What the statistic {self.name} would be by chance alone, if the null hypothesis were "
+            f"true. At the {percent(self.level)} level "
             f"the critical {'values are' if len(critical) > 1 else 'value is'} {cuts}; the "
             f"observed value is {number(self.statistic)}{'' if near else ', far off this scale'}."
         )
-        draws, reached = self.null.draws, self.null.n_extreme
-        if draws is not None and reached is not None and self.null.tail != "both":
-            how_many = f"{reached:,}" if reached else "none"
-            text += f" Of {count(len(draws), 'draw')}, {how_many} went as far."
-        if self.null.is_joined:
-            text += " The p-value also allows for the rest of the search."
+        if (component := self.null.details.parameters.get("component")) is not None:
+            text += f" This is the strongest of several components, on the scale of {component!r}."
+        null, reached = self.null, self.null.n_extreme
+        if null.draws is None or reached is None or null.tail == "both":
+            return text
+        text += f" Of {null.counted}, {f'{reached:,}' if reached else 'none'} went as far."
+        counted = (reached + (not null.is_exhaustive)) / (
+            len(null.draws) + (not null.is_exhaustive)
+        )
+        if null.is_joined or abs(null.pvalue - counted) > 0.005 * counted:
+            why = "the test's other parts" if null.pvalue >= counted else "its limit law"
+            text += (
+                f" That alone gives {p_clause(counted, not reached)}; the p-value also uses {why}."
+            )
+        if null.is_at_design_floor:
+            text += " None went further, so more draws would not lower the p-value."
         return text
 
     def qq(self) -> Figure | None:
@@ -186,15 +198,15 @@ class NullFigures:
     def spectrum(self) -> Figure | None:
         """The weights of the limit law's chi-squares."""
         weights = self.null.spectrum
-        if weights is None or not np.any(weights > 0):
-            return None
-        return spectrum_figure(weights, "The limit law")
+        return None if weights is None else spectrum_figure(weights)
 
 
-def spectrum_figure(weights: Floats, subject: str) -> Figure:
-    """Descending weights and their running share; ``subject`` names the law that has them."""
-    shares = np.abs(weights) / np.abs(weights).sum()
-    running, freedom = np.cumsum(shares), 1 / float(shares @ shares)
+def spectrum_figure(weights: Floats, subject: str = "the statistic") -> Figure | None:
+    """The weights of a limit law and their running share; ``subject`` is what has that law."""
+    if not np.any(weights > 0):
+        return None
+    shares = _shares(weights)
+    running = np.cumsum(shares)
     shown = min(int(np.searchsorted(running, 0.9995)) + 1, _MOST_WEIGHTS, len(shares))
     order = np.arange(1, shown + 1)
     layers: list[Layer] = [
@@ -202,15 +214,60 @@ def spectrum_figure(weights: Floats, subject: str) -> Figure:
         Line(order, running[:shown], color=1, label="cumulative share"),
         Dots(order, running[:shown], color=1, size=4.5),
     ]
-    needed = int(np.searchsorted(running, 0.9)) + 1
+    caption = f"In large samples with no effect, {subject} is "
+    if shown == 1:
+        caption += "a multiple of one χ² variable: it looks for one pattern only."
+    else:
+        needed = int(np.searchsorted(running, 0.9 - 1e-12)) + 1
+        caption += (
+            "a weighted sum of χ² variables, one for each pattern that it looks for. The largest "
+            f"weight is {percent(shares[0])} of the total, and it takes {count(needed, 'weight')} "
+            "to reach 90%. The effective degrees of freedom, (Σλ)²/Σλ² for weights λ, are "
+            f"{number(1 / float(shares @ shares))}."
+        )
+    return Figure("The null spectrum", caption, [_spectrum_panel(layers, shown)])
+
+
+def drawn_spectrum(vectors: Floats, subject: str) -> Figure | None:
+    """The spectrum of a statistic ‖v‖², from draws of v under the null, one in each row."""
+    return spectrum_figure(np.linalg.svd(vectors, compute_uv=False) ** 2, subject)
+
+
+def spectra_figure(
+    spectra: Mapping[str, Floats | None], are_rows_independent: bool
+) -> Figure | None:
+    """The running shares of the weights of each component's own limit law."""
+    found = {name: _shares(w) for name, w in spectra.items() if w is not None and np.any(w > 0)}
+    if not found:
+        return None
+    layers: list[Layer] = []
+    for color, (name, shares) in enumerate(found.items()):
+        running = np.cumsum(shares)[:_MOST_WEIGHTS]
+        order = np.arange(1, len(running) + 1)
+        layers += [
+            Line(order, running, color=color, label=name),
+            Dots(order, running, color=color, size=7 if len(order) == 1 else 4.5),
+        ]
+    freedoms = listing([f"{number(1 / float(s @ s))} for {name!r}" for name, s in found.items()])
     caption = (
-        f"{subject} is a weighted sum of χ² variables. The largest weight is "
-        f"{percent(shares[0])} of the total, and it takes {count(needed, 'weight')} to reach "
-        f"90%. The effective degrees of freedom, (Σλ)²/Σλ², are {number(freedom)}."
+        "In large samples with no effect, each component is a weighted sum of χ² variables, one "
+        "for each pattern that it looks for. The curves add up the weights λ. The effective "
+        f"degrees of freedom, (Σλ)²/Σλ², are {freedoms}."
     )
+    caption += " This is for independent rows, and the p-value does not rely on it." * (
+        not are_rows_independent
+    )
+    shown = min(max(map(len, found.values())), _MOST_WEIGHTS)
+    return Figure("The null spectra", caption, [_spectrum_panel(layers, shown)])
+
+
+def _shares(weights: Floats) -> Floats:
+    return np.asarray(-np.sort(-np.abs(weights), axis=None) / np.abs(weights).sum())
+
+
+def _spectrum_panel(layers: list[Layer], shown: int) -> Panel:
     x = Axis("weight, largest first", unit="integer", limits=(0.3, max(shown, 5) + 0.7))
-    y = Axis("share of the total", unit="percent", limits=(0, 1.04))
-    return Figure("The null spectrum", caption, [Panel(layers, x, y)])
+    return Panel(layers, x, Axis("share of the total", unit="percent", limits=(0, 1.04)))
 
 
 def _edges(draws: Floats, low: float, high: float) -> Floats:

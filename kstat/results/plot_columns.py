@@ -1,6 +1,7 @@
 """Blocks of any type as single columns that a figure can draw."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,15 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import centred, dense_codes
-from kstat.formula import Block, Variable, as_groups
-from kstat.kernels.pca import principal_axes
+from kstat.formula import Block, ModelFrame, Variable, as_groups
+from kstat.kernels.pca import double_centre
 from kstat.masses import quantiles
-from kstat.render.numbers import number
-from kstat.results.wording import plain
+from kstat.render.numbers import number, percent
+from kstat.results.wording import level_label, plain
 
 MOST_LEVELS = 8
-_LANDMARKS = 200
-_BARE_VALUE = re.compile(r"-?[\d.]+|True|False")
+# Principal coordinates are fitted on so many rows, and so many of them stand for a matrix.
+LANDMARKS, _COORDINATES = 400, 3
+_MOST_WORDS = 100
+_WORD = re.compile(r"\w+")
 _UNITS = (("years", 31_556_952), ("days", 86_400), ("hours", 3600), ("seconds", 1))
 
 
@@ -28,13 +31,14 @@ _UNITS = (("years", 31_556_952), ("days", 86_400), ("hours", 3600), ("seconds", 
 class Column:
     """One number for each row or, if there are ``levels``, one code into them.
 
-    Under weights or counts, ``mass`` is how many rows each stands for.
+    Under weights or counts, ``mass`` is how many of what the ``noun`` names each row stands for.
     """
 
     name: str
     values: NDArray[Any]
     levels: tuple[str, ...] = ()
     mass: Floats | None = None
+    noun: str = "row"
 
     @property
     def size(self) -> float:
@@ -52,8 +56,7 @@ class Column:
 
     def label(self, code: int) -> str:
         """A level in a sentence, where a bare 0 or True would say nothing."""
-        level = self.levels[code]
-        return f"{plain(self.name)} = {level}" if _BARE_VALUE.fullmatch(level) else level
+        return level_label(self.name, self.levels[code])
 
     def take(self, rows: Integers) -> "Column":
         mass = None if self.mass is None else self.mass[rows]
@@ -79,15 +82,16 @@ def columns(block: Block, *, groups: bool = False, mass: Floats | None = None) -
 
 
 def _columns(variable: Variable) -> list[Column]:
-    name, values = variable.name, variable.values
+    name, values = plain(variable.name), variable.values
     if variable.kind == "nominal":
-        return [Column(plain(name), values, variable.levels)]
+        return [Column(name, values, variable.levels)]
     if variable.kind == "ordinal" and 0 < len(variable.levels) <= MOST_LEVELS:
         return [Column(name, variable.codes, variable.levels)]
     if variable.kind == "text":
-        return [Column(f"characters in {name}", np.fromiter(map(len, values), float))]
+        lengths = Column(f"characters in {name}", np.fromiter(map(len, values), float))
+        return [lengths, *_words(name, values)]
     if variable.is_matrix:
-        return [Column(f"first coordinate of {name}", _first_coordinate(variable))]
+        return [Column(each.name, each.values[:, 0]) for each in coordinates(variable)]
     learnt = variable.recipe.learnt if variable.recipe else {}
     is_date = isinstance(learnt.get("origin"), np.datetime64)
     if (is_date or learnt.get("is_duration")) and values.shape[1] == 1:
@@ -100,19 +104,79 @@ def _columns(variable: Variable) -> list[Column]:
         return [Column(f"{name} ({unit})", values[:, 0] / seconds)]
     if variable.kind == "ordinal":
         return [Column(f"rank of {name}", values[:, 0])]
-    return list(map(Column, variable.column_names, values.T))
+    return list(map(Column, map(plain, variable.column_names), values.T))
 
 
-def _first_coordinate(variable: Variable) -> Floats:
-    """Classical scaling, from the columns of a few landmark rows."""
-    landmarks = some_rows(len(variable.values), _LANDMARKS)
-    inner = variable.values[:, landmarks]
-    inner = inner if variable.kind == "gram" else -(inner**2) / 2
-    inner = inner - inner.mean(1, keepdims=True)
-    inner -= inner[landmarks].mean(0)
-    weights, axes = principal_axes(inner[landmarks])
-    coordinate: Floats = inner @ axes[:, 0] / np.sqrt(max(weights[0], 1e-300))
-    return coordinate
+def _words(name: str, documents: NDArray[Any]) -> list[Column]:
+    """Whether each document uses a word, for the words that come closest to halving them."""
+    used = [set(_WORD.findall(document.lower())) for document in documents]
+    tally = Counter(word for words in used for word in words)
+    shared = (word for word, times in tally.items() if times > 2)
+    chosen = sorted(shared, key=lambda word: (abs(2 * tally[word] - len(used)), word))
+    return [
+        Column(
+            f"“{word}” in {name}", np.array([word in own for own in used], np.intp), ("no", "yes")
+        )
+        for word in chosen[:_MOST_WORDS]
+    ]
+
+
+def landmarks(order: Integers, mass: Floats | None) -> Integers:
+    """Rows at even steps along an order; under a mass, each as often as it is due."""
+    if mass is None and len(order) <= LANDMARKS:
+        return order
+    along = np.cumsum(np.ones(len(order)) if mass is None else mass[order])
+    return order[np.searchsorted(along / along[-1], (np.arange(LANDMARKS) + 0.5) / LANDMARKS)]
+
+
+def inner_products(variable: Variable, mass: Floats | None) -> tuple[Integers, Floats]:
+    """A matrix's landmarks, whatever the order of its rows, and each row's products with them."""
+    values = variable.values
+    rows = landmarks(
+        np.argsort(values @ np.ones(len(values)) if mass is None else values @ mass), mass
+    )
+    return rows, values[:, rows] if variable.kind == "gram" else -0.5 * values[:, rows] ** 2
+
+
+def principal_coordinates(inner: Floats, most: int) -> tuple[Floats, Floats]:
+    """The leading coordinates of some rows (Gower 1966), and every eigenvalue's share.
+
+    A share is of the sum of the positive eigenvalues. Each axis points the way of its skewness.
+    """
+    values, axes = np.linalg.eigh(double_centre(inner.astype(float)))
+    values, axes = values[::-1], axes[:, ::-1]
+    count = np.count_nonzero(values[:most] > max(1e-5 * values[0], 0))
+    places = axes[:, :count] * np.sqrt(values[:count])
+    places *= np.where((places**3).sum(axis=0) < 0, -1, 1)
+    return places, values / (values[values > 0].sum() or 1.0)
+
+
+def coordinates(variable: Variable, mass: Floats | None = None) -> list[Variable]:
+    """A matrix's leading principal coordinates, each named with its share."""
+    rows, inner = inner_products(variable, mass)
+    scale = float(np.abs(inner).max()) or 1.0
+    inner = inner / scale
+    places, shares = principal_coordinates(inner[rows], _COORDINATES)
+    # Gower's formula for adding points places every row.
+    every = (inner - inner[rows].mean(axis=0)) @ (places / np.square(places).sum(axis=0))
+    return [
+        Variable(f"coordinate {k + 1} ({percent(shares[k])})", "numeric", own[:, None] * scale**0.5)
+        for k, own in enumerate(every.T)
+    ] or [Variable(variable.name, "numeric", np.zeros((len(inner), 1)))]
+
+
+def drawable(model: ModelFrame) -> ModelFrame:
+    """What a result keeps of its data for figures: a few coordinates in place of each matrix."""
+    is_alone = sum(v.is_matrix for block in model.blocks for v in block.variables) == 1
+
+    def kept(variable: Variable) -> list[Variable]:
+        if not variable.is_matrix:
+            return [variable]
+        found = coordinates(variable, model.mass)
+        return found if is_alone else [replace(v, name=f"{variable.name} {v.name}") for v in found]
+
+    blocks = (Block(tuple(each for v in b.variables for each in kept(v))) for b in model.blocks)
+    return replace(model, blocks=tuple(blocks), partitions=None)
 
 
 def commonest(sizes: Integers | Floats, most: int) -> Integers:

@@ -78,12 +78,16 @@ class About:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Details:
-    """What a test, or the judging of its statistic, adds to a result. They join with ``+``."""
+    """What a test, or the judging of its statistic, adds to a result. They join with ``+``.
+
+    ``finding`` is the one of the ``notes`` that says what a search found, and where.
+    """
 
     parameters: Mapping[str, float | str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     about: About = About()
     figures: Figures = field(default_factory=dict)
+    finding: str = ""
 
     def __add__(self, other: "Details") -> "Details":
         return Details(
@@ -91,6 +95,7 @@ class Details:
             notes=self.notes + other.notes,
             about=self.about + other.about,
             figures={**self.figures, **other.figures},
+            finding=other.finding or self.finding,
         )
 
 

@@ -21,7 +21,7 @@ from kstat.results.base import JSON_FORMAT, Result
 from kstat.results.document import FilePath
 from kstat.results.htest import HTest
 from kstat.results.null import NullDistribution
-from kstat.results.records import About, Description, Question
+from kstat.results.records import About, Description, Details, Question
 
 Record = Mapping[str, Any]
 
@@ -87,6 +87,8 @@ class StoredTable(Result):
         return strict_json(self.record)
 
     def _describe(self) -> Description:
+        if "printed" in self.record:  # Where that is more than a part of the rows.
+            return replace(_description(self.record), table=pd.DataFrame(self.record["printed"]))
         frame = self.tidy()
         shown = frame[self.record.get("shown") or frame.columns]
         return replace(_description(self.record), table=shown.iloc[: self.record.get("n_shown")])
@@ -112,6 +114,7 @@ class StoredTest(HTest):
                 return math.nan
             return pd.Timestamp(stored) if is_time and isinstance(stored, str) else stored
 
+        found = Details(finding=record.get("finding", ""))
         effect = None if record["effect"] is None else value(record["effect"])
         return cls(
             record=record,
@@ -128,7 +131,8 @@ class StoredTest(HTest):
             is_direction_plain=record.get("is_direction_plain", False),
             evidence=pd.DataFrame(record["evidence"]) if "evidence" in record else None,
             notes=tuple(record["notes"]),
-            null=NullDistribution(null["kind"], mc_error=null["mc_error"]),
+            noun=record.get("noun", "row"),
+            null=NullDistribution(null["kind"], mc_error=null["mc_error"], details=found),
             question=Question("joint", (record["data_name"],)),
         )
 
@@ -141,6 +145,7 @@ class StoredTest(HTest):
         return replace(
             _description({**unstored, **self.record}),
             table=self.evidence,
+            notes=self._cautions,
             kicker=self.method,
             printout=self._printout(),
         )

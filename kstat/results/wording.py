@@ -1,9 +1,11 @@
 """A test's question and answer in plain words."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from kstat.render.numbers import count, listing, number, p_bounded, p_clause
+from kstat.formula import ModelFrame
+from kstat.render.numbers import capitalised, count, listing, number, p_bounded, p_clause
 from kstat.results.records import Question
 
 if TYPE_CHECKING:
@@ -11,7 +13,11 @@ if TYPE_CHECKING:
 
 _GRADES = ((0.001, "very strong"), (0.01, "strong"), (0.05, "moderate"), (0.1, "only weak"))
 _LONGEST_LIST = 70
-_AS_FACTOR = re.compile(r"(?<![\w.`])(?:C|factor|as\.factor)\(([^(),]+)\)")
+# A call that only says how to read its one argument, which may hold calls of its own.
+_MARKER = re.compile(r"(?<![\w.`])(?:C|I|text|factor|as\.factor)\(((?:[^(),]|\([^()]*\))+)\)")
+_COMPARISON = re.compile(r"([^<>=!&|]+) (<=|>=|==|!=|<|>) ([^<>=!&|]+)")
+_SIGNS = {"<": "<≥", ">": ">≤", "<=": "≤>", ">=": "≥<", "==": "=≠", "!=": "≠="}
+_BARE_VALUE = re.compile(r"-?[\d.]+|True|False")
 _DEGREES_OF_FREEDOM = ("df", "denom df")
 # The questions about one block: the heading, the claim, and what may have gone unseen.
 _OF_ONE_BLOCK = {
@@ -19,12 +25,12 @@ _OF_ONE_BLOCK = {
     "mean": ("Does the mean of {} differ from {}", "that the mean of {} is not {}", "A difference"),
     "centre": ("Is {} centred away from {}", "that {} is not symmetric about {}", "A shift"),
     "serial": ("Does {} depend on its past", "that {} depends on its past", "A dependence"),
-    "change": ("Did the law of {} change", "that the law of {} changed", "A change"),
+    "change": ("Did {} change", "that the distribution of {} changed", "A change"),
 }
 _NULL_NAMES = {
     "permutation": "permutation null",
     "bootstrap": "bootstrap null",
-    "spectral": "spectral null",
+    "spectral": "limit law",
     "gamma": "gamma approximation",
     "asymptotic": "reference distribution",
 }
@@ -32,7 +38,26 @@ _NULL_NAMES = {
 
 def plain(name: str) -> str:
     """A name for prose, in which C(arm) is just arm."""
-    return _AS_FACTOR.sub(r"\1", name)
+    return _MARKER.sub(lambda call: f"({call[1]})" if " + " in call[1] else call[1], name)
+
+
+def condition(name: str, level: str) -> str:
+    """That a variable takes a value: arm = drug or, for a comparison that fails, age ≤ 65."""
+    name = plain(name)
+    if level in ("True", "False") and (parts := _COMPARISON.fullmatch(name)):
+        return f"{parts[1]} {_SIGNS[parts[2]][level == 'False']} {parts[3]}"
+    return f"{name} = {level}"
+
+
+def level_label(name: str, level: str) -> str:
+    """A group in a sentence, where a bare 0 or True would say nothing."""
+    return condition(name, level) if _BARE_VALUE.fullmatch(level) else level
+
+
+def noun(model: ModelFrame) -> str:
+    """What its size counts: under counts= cases, even once a row has been repeated for each."""
+    is_counted = model.counts is not None or (model.rows[1:] == model.rows[:-1]).any()
+    return "case" if is_counted else "row"
 
 
 def terms_listed(block: str) -> str:
@@ -130,30 +155,33 @@ def effect_phrase(test: "HTest") -> str | None:
     return ", ".join(filter(None, [value, _interval(test)]))
 
 
-def _settings(test: "HTest", only: tuple[str, ...] = ()) -> list[str]:
-    chosen = ((name, v) for name, v in test.parameters.items() if not only or name in only)
+def _degrees(test: "HTest") -> list[str]:
+    chosen = ((name, v) for name, v in test.parameters.items() if name in _DEGREES_OF_FREEDOM)
     return [f"{name} = {v if isinstance(v, str) else number(v)}" for name, v in chosen]
 
 
-def answer(test: "HTest") -> str:
-    """The finding with its numbers, fit to paste into a paper."""
-    values = [
-        f"{test.statistic_name} = {number(test.statistic)}",
-        *_settings(test, _DEGREES_OF_FREEDOM),
-    ]
-    figures = f"{test.method.partition(', ')[0]}: {', '.join([*values, p_clause(test.pvalue)])}"
+def answer(test: "HTest", shown: Sequence[str] = ()) -> str:
+    """The finding, what its figures have ``shown``, and its numbers, fit to paste into a paper."""
+    p = p_clause(test.pvalue, test.null.is_bound)
+    if test.null.is_at_design_floor:
+        p += ", the least that this design allows"
+    values = [f"{test.statistic_name} = {number(test.statistic)}", *_degrees(test), p]
+    figures = f"{test.method.partition(', ')[0]}: {', '.join(values)}"
     effect = effect_phrase(test) if test.effect_name != test.statistic_name else _interval(test)
     effective = "" if test.n_effective is None else f", effective n = {test.n_effective:,.0f}"
     details = "; ".join(filter(None, [figures, effect, f"n = {test.n:,}{effective}"]))
     sentences = [f"The data give {evidence(test.pvalue)} {_claim(test.question)}."]
+    sentences += [plain(test.direction), *shown]
+    is_placed = False
     if groups := test.groups:
         # A signed estimate with an interval says by how much, unless it is a ratio of odds.
         is_sized = bool(test.direction and test.conf_int)
         is_odds = groups.is_binary and test.question.aspect is None
-        sentences += groups.sentences(means=not is_sized or is_odds)
+        told, is_placed = groups.told(means=not is_sized or is_odds)
+        sentences += told
+    if not (is_placed and "finding" in test.figures):
+        sentences.append(test.finding)
     sentences.append(f"{details}.")
-    if test.direction:
-        sentences.append(test.direction)
     if (test.direction or test.question.claim) and test.alternative != "two.sided":
         stated = "" if test.question.claim else f": {test.hypothesis or test.alternative}"
         sentences.append(f"The alternative was one-sided{stated}.")
@@ -161,38 +189,57 @@ def answer(test: "HTest") -> str:
         thing = "A difference" if test.question.kind == "groups" else "A relation"
         thing = _OF_ONE_BLOCK.get(test.question.kind, (thing,))[-1]
         sentences.append(f"{thing} may still exist that this test and sample cannot detect.")
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
+
+
+def _is_drawn(test: "HTest") -> bool:
+    return test.null.draws is not None and test.null.kind in ("permutation", "bootstrap")
 
 
 def _source(test: "HTest") -> str:
     null = test.null
-    if null.draws is None or null.kind not in ("permutation", "bootstrap"):
-        return f"from the {_NULL_NAMES[null.kind]}"
-    draws = count(len(null.draws), "permutation" if null.kind == "permutation" else "resample")
+    if not _is_drawn(test):
+        return "exact" if null.kind == "permutation" else f"from the {_NULL_NAMES[null.kind]}"
     if null.is_joined:
-        return f"from {draws}, allowing for the whole search"
-    if null.is_floor(test.pvalue):
-        return f"the floor for {draws}"
-    return (
-        f"± {number(null.mc_error, 1)}, from {draws}" if null.mc_error else f"exact, from {draws}"
-    )
+        return f"from {null.counted}, allowing for the whole search"
+    if null.is_bound:
+        return f"the floor for {null.counted}"
+    if null.is_at_design_floor:
+        return f"the floor of this design, from {null.counted}"
+    error = f"± {number(null.mc_error, 1)}" if null.mc_error else "exact"
+    return f"{error}, from {null.counted}" if null.mc_error or null.is_exhaustive else null.counted
+
+
+def account(test: "HTest") -> str:
+    """The last sentences of the Methods: how much data and how many draws there were."""
+    text = f"The test used {count(test.n, test.noun)}"
+    if test.n_dropped:
+        text += f" (another {test.n_dropped:,} had missing values)"
+    if not _is_drawn(test) or (draws := test.null.draws) is None:
+        return f"{text}."
+    text += f" and {'all ' * test.null.is_exhaustive}{test.null.counted}."
+    if test.null.n_planned > len(draws) and not test.null.is_exhaustive:
+        text += f" Drawing stopped short of {test.null.n_planned:,}, as the p-value was large."
+    return text
 
 
 def facts(test: "HTest") -> tuple[tuple[str, ...], ...]:
     """The headline figures, each a label, a value and a gloss."""
-    found = [
-        ("p-value", p_bounded(test.pvalue), _source(test)),
-        (f"Statistic {test.statistic_name}", number(test.statistic, 4), ", ".join(_settings(test))),
-    ]
+    found = [("p-value", p_bounded(test.pvalue, test.null.is_bound), _source(test))]
     if test.effect is not None and test.effect_name != test.statistic_name:
-        label = "Effect size" if test.effect_name == "effect" else test.effect_name
+        label = "Effect size, from 0 to 1" if test.effect_name == "effect" else test.effect_name
+        label = capitalised(label) if " " in label or test.is_effect_time else label
         found.append((label, test.spell_effect(test.effect), _interval(test)))
-    return (*found, rows_fact(test.n, test.n_dropped, test.n_effective))
+    found.append(rows_fact(test.n, test.n_dropped, test.n_effective, test.noun))
+    degrees = ", ".join(_degrees(test))
+    return (*found, (f"Statistic {test.statistic_name}", number(test.statistic, 4), degrees))
 
 
-def rows_fact(n: int, n_dropped: int, n_effective: float | None = None) -> tuple[str, str, str]:
-    """The headline figure on the rows used."""
+def rows_fact(
+    n: int, n_dropped: int, n_effective: float | None = None, noun: str = "row"
+) -> tuple[str, str, str]:
+    """The headline figure on the rows, or the cases, that were used."""
     gloss = f"{n_dropped:,} left out for missing values" if n_dropped else "none left out"
     if n_effective is not None:
         gloss = f"weighted, worth {n_effective:,.0f}; {gloss}"
-    return "Rows", f"{n:,}", gloss
+    return f"{capitalised(noun)}s", f"{n:,}", gloss

@@ -10,7 +10,8 @@ from kstat.arrays import Booleans, Floats, Integers
 from kstat.render.figures import Axis, Bars, Color, Dots, Figure, Heat, Layer, Line, Panel
 from kstat.render.numbers import count, listing, number, p_clause, percent
 from kstat.results import About, Figures, Table
-from kstat.results.null import is_floor
+from kstat.results.null import is_bound_of, is_floor
+from kstat.results.wording import level_label, plain
 from kstat.studies.directions import SignedEffect, SignedEffects
 from kstat.studies.multiplicity import ADJUSTMENTS, STEP_UP, HypothesisFamily
 
@@ -19,6 +20,7 @@ MOST_BARS = 25
 MOST_IN_MAP = 40
 MOST_WRITTEN = 8
 MOST_POINTS = 1000
+_DRAWN = ("permutation", "bootstrap")
 _SIGNED = ("measure", "estimate", "conf_low", "conf_high")
 
 
@@ -31,12 +33,13 @@ def family_table(
     notes: Sequence[str],
     signed: Callable[[Integers], SignedEffects],
     signed_pairs: tuple[int, int] | None = None,
+    factor: str = "",
 ) -> Table:
     """The tests that were run, the strongest first.
 
     A pair's two names stand under ``columns``, and a finding is that they ``verb``. Effects
     that are ``signed`` are found for all pairs or, given the least and the most ``signed_pairs``,
-    for the significant ones.
+    for the significant ones. If the names are groups, they are those of the ``factor``.
     """
     plan, adjusted = family.options, family.adjusted()
     sizes = np.abs(family.effect)
@@ -73,8 +76,11 @@ def family_table(
     }
     figures = figures if has_effects else {"pvalues": figures["pvalues"]}
     adjustment = (
-        f"The {count(len(frame), 'p-value')} were adjusted by {method}, which holds the {rate} "
-        f"to {percent(plan.alpha)}. Draws were added where a p-value was too coarse for that."
+        f"The p-values were adjusted for their number, {len(frame):,}, by {method}, which holds "
+        f"the {rate} to {percent(plan.alpha)}."
+    )
+    adjustment += " Draws were added where a p-value was too coarse for that." * bool(
+        family.draws.any()
     )
     intervals = (
         f"Each estimate has a {percent(1 - plan.alpha)} interval, which is not adjusted for the "
@@ -86,13 +92,19 @@ def family_table(
     if plan.adjust == "none":
         how = kind = "unadjusted"
         adjustment = "The p-values were not adjusted for their number."
+    how_many = {0: "none", len(order): "all"}.get(found, f"{found:,}")
+    tally = f"Of {len(order):,} pairs, {how_many} can"
+    if len(order) == 1:
+        tally = f"The one pair {'can' if found else 'cannot'}"
+    strongest = listing([level_label(factor, n) if factor else n for n in names[pairs[0]]])
+    is_bound = family.null[best] in _DRAWN and is_bound_of(family.pvalue[best], family.draws[best])
+    lead = "The evidence is strongest for" if found else "The smallest p-value is that of"
     return Table(
         title=title,
         frame=frame,
         summary=(
-            f"Of {count(len(order), 'pair')}, {f'{found:,}' if found else 'none'} can be said to "
-            f"{verb} at the {percent(plan.alpha)} level, {how}. The evidence is strongest for "
-            f"{family.label(best)} ({effect}{kind} {p_clause(adjusted[best])})."
+            f"{tally} be said to {verb} at the {percent(plan.alpha)} level, {how}. {lead} "
+            f"{strongest} ({effect}{kind} {p_clause(adjusted[best], is_bound)})."
         ),
         shown=(
             *columns,
@@ -153,11 +165,18 @@ def _heat_map(frame: pd.DataFrame, pairs: Integers, names: list[str]) -> Figure 
     found = part["significant"].to_numpy()
     values[i, j] = values[j, i] = np.where(found, part["effect"], np.nan)
     texts = np.full(values.shape, "", dtype=object)
-    texts[i, j] = texts[j, i] = np.where(found, part["effect"].map("{:.2f}".format), "")
+    texts[i, j] = texts[j, i] = np.where(
+        found, part["effect"].map(lambda size: number(size, 2)), ""
+    )
     is_written = len(shown) <= MOST_WRITTEN
     top = float(np.nanmax(values, initial=0)) or 1.0
     layers: list[Layer] = [
-        Heat(values, label="effect", limits=(0, top), texts=texts.tolist() if is_written else None)
+        Heat(
+            values,
+            label="effect size" * bool(found.any()),
+            limits=(0, top),
+            texts=texts.tolist() if is_written else None,
+        )
     ]
     # A faint shade is hard to tell from none, so each kind of cell also has a mark.
     kinds: list[tuple[Booleans, str, Color]] = [(~found, "not significant", "muted")]
@@ -166,8 +185,12 @@ def _heat_map(frame: pd.DataFrame, pairs: Integers, names: list[str]) -> Figure 
         layers += [Dots(across, down, label=label, color=color, hollow=color != 1)] * bool(
             own.any()
         )
-    axis = Axis(categories=[names[k] for k in shown])
-    caption = f"Significant pairs are shaded by their effect: {found.sum():,} of {len(part):,}."
+    axis = Axis(categories=[plain(names[k]) for k in shown])
+    caption = (
+        f"Significant pairs, {found.sum():,} of {len(part):,}, are shaded by their effect size."
+        if found.any()
+        else "No pair is significant, so none is shaded."
+    )
     if not inside.all():
         caption += f" Of {len(names):,} names, the {len(shown)} with the strongest pairs are drawn."
     return Figure("Map of the pairs", caption, [Panel(layers, axis, axis)])
@@ -188,11 +211,15 @@ def _effects(frame: pd.DataFrame, columns: tuple[str, str]) -> Figure:
         for own, label, color in kinds
         if own.any()
     ]
+    among = f" among the {len(top)} pairs with the smallest p-values" * (len(top) < len(frame))
     caption = (
-        f"Among the {count(len(top), 'pair')} with the smallest p-values, the largest effect is "
-        f"{number(effects[0], 2)} ({listing([first.iloc[0], second.iloc[0]])})."
+        f"The largest effect{among} is {number(effects[0], 2)}, for "
+        f"{plain(listing([first.iloc[0], second.iloc[0]]))}."
     )
-    return Figure("Effects", caption, [Panel(layers, Axis("effect"), Axis(categories=labels))])
+    if not found[0]:
+        caption += " It is not significant, and chance could explain it."
+    names = Axis(categories=[*map(plain, labels)])
+    return Figure("Effect sizes", caption, [Panel(layers, Axis("effect size"), names)])
 
 
 def _quantile_plot(pvalues: Floats, found: int) -> Figure | None:
@@ -207,8 +234,8 @@ def _quantile_plot(pvalues: Floats, found: int) -> Figure | None:
     ]
     caption = (
         f"{np.count_nonzero(pvalues <= 0.05):,} of {len(pvalues):,} unadjusted p-values are 0.05 "
-        f"or less, where chance would give {number(len(pvalues) / 20, 2)}; {found:,} count as "
-        "significant."
+        f"or less, where chance would give {number(len(pvalues) / 20, 2)}. "
+        f"{f'{found:,}' if found else 'None'} {'are' if found > 1 else 'is'} significant."
     )
     panel = Panel(layers, Axis("−log₁₀ p by chance"), Axis("−log₁₀ p observed"))
     return Figure("The p-values against chance", caption, [panel])

@@ -62,7 +62,7 @@ def test_row_shares_are_row_sums_of_the_centred_product(curved):
 def test_an_outlier_is_named_by_its_position_before_rows_were_dropped():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
     data.iloc[:5], data.iloc[41] = np.nan, 50
-    assert "positions 41," in run("dcov_test", "y ~ x", data)._figure("rows").caption
+    assert "rows 41," in run("dcov_test", "y ~ x", data)._figure("rows").caption
 
 
 def test_variables_that_matter_only_together_are_found():

@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import re
+import warnings
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,8 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.image import imread
 
+import kstat
 from kstat.formula import build_model_frame
 from kstat.render import figures as f
+from kstat.render.labels import FONT_SIZE, text_width
 from kstat.render.plot import Plot, inline_svgs, plot_figure
 from kstat.results.data_figures import data_figure, data_figures
 
@@ -122,13 +125,66 @@ def test_any_two_columns_make_well_formed_pictures(left, right, n):
             assert not re.search(r"\b(nan|inf)\b", re.sub('href="[^"]*"', "", svg))
 
 
-@pytest.mark.parametrize("on_axes", [False, True])
-def test_three_panels_stand_abreast(on_axes):
+def three_panels():
     y, *x = np.random.default_rng(0).normal(size=(4, 30))
-    figure = data_figure(build_model_frame("y ~ x", {"y": y, "x": np.transpose(x)}))
-    ax = Plot().add_subplot() if on_axes else None
-    drawn = plot_figure(figure, ax)
-    drawn.figure.draw_without_rendering()
-    boxes = [each.get_window_extent() for each in (ax.child_axes if ax else drawn.axes)]
+    return data_figure(build_model_frame("y ~ x", {"y": y, "x": np.transpose(x)}))
+
+
+def test_three_panels_stand_abreast():
+    drawn = plot_figure(three_panels(), None)
+    drawn.draw_without_rendering()
+    boxes = [each.get_window_extent() for each in drawn.axes]
     assert [box.y0 for box in boxes] == pytest.approx([boxes[0].y0] * 3)
     assert boxes[0].x1 < boxes[1].x0 < boxes[1].x1 < boxes[2].x0
+
+
+@pytest.mark.parametrize("size", [(6.4, 4.8), (14, 4), (4, 9)])
+def test_panels_within_given_axes_keep_their_labels_apart(size):
+    penguins = kstat.datasets.load("penguins")
+    result = kstat.mmd_test("bill_length_mm + bill_depth_mm ~ species", penguins, n_resamples=9)
+    ax = result.plot("data", ax=Plot(size).add_subplot())
+    ax.figure.draw_without_rendering()
+    boxes = [each.get_tightbbox() for each in ax.child_axes]
+    assert len(boxes) == 3
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert min(each.bbox.size.min() for each in ax.child_axes) > 60
+
+
+def test_the_legend_of_compare_stands_clear_of_its_rows():
+    data = {"x": np.arange(30.0), "y": np.cos(np.arange(30))}
+    drawn = kstat.compare("y ~ x", data, tests=["pearson", "hsic_test"], n_resamples=9).plot()
+    drawn.draw_without_rendering()
+    [ax] = drawn.axes
+    assert ax.get_legend().get_window_extent().y0 >= ax.bbox.y1
+
+
+@pytest.mark.parametrize("middles", [["low", "high", "lower"], ["1", "2"], ["W" * 60, "W" * 61]])
+def test_long_names_that_differ_in_the_middle_get_labels_that_differ(middles):
+    names = [f"systolic_pressure_of_the_{middle}_dose_at_the_last_visit" for middle in middles]
+    axis = f.Axis(categories=names)
+    for panel, times in [
+        (f.Panel([f.Graph(names, [])]), 1),
+        (f.Panel([f.Heat(np.eye(len(names)))], axis, axis), 2),
+        (
+            f.Panel([f.Line([0], [0], label=name) for name in names], *[f.Axis(unit="hidden")] * 2),
+            1,
+        ),
+    ]:
+        texts = [text.text for text in parsed(panel_svg(panel)).iter("text")]
+        assert len(texts) == times * len(names)
+        assert len(set(texts[-len(names) :])) == len(names)
+
+
+def test_a_plot_takes_missing_glyphs_from_another_font():
+    # The default font lacks this letter, and one of those that come with matplotlib has it.
+    name = "\N{MATHEMATICAL SCRIPT CAPITAL A}"
+    figure = f.Figure(
+        name, "", [f.Panel([f.row_bars([1])], f.Axis(name), f.Axis(categories=[name]))]
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        plot_figure(figure, None)._repr_png_()
+
+
+def test_wide_characters_are_given_their_room():
+    assert text_width("体重体重") == 4 * FONT_SIZE

@@ -29,12 +29,16 @@ def test_threads_give_the_same_bytes_and_change_no_setting(make):
 
 def test_a_users_matplotlib_style_does_not_reach_the_page(make):
     import matplotlib.style
+    from matplotlib import pyplot
 
     plain = make().report().html
-    for style in ("ggplot", "dark_background", "fivethirtyeight", "seaborn-v0_8-poster"):
+    for style in ("ggplot", "dark_background", "classic", "seaborn-v0_8-poster"):
         with matplotlib.style.context(style):
             same = make().report().html == plain
         assert same, style
+    with pyplot.xkcd():
+        same = make().report().html == plain
+    assert same
 
 
 def test_the_inline_report_has_no_repeated_id_and_no_page_wide_rule(make):
@@ -42,7 +46,7 @@ def test_the_inline_report_has_no_repeated_id_and_no_page_wide_rule(make):
     assert not re.search(r"<html|<script|prefers-color-scheme", inline)
     ids = re.findall(r' id="([^"]+)"', inline)
     assert len(ids) == len(set(ids))
-    assert set(re.findall(r'(?:url\(|href=")#(\w+)', inline)) <= set(ids)
+    assert set(re.findall(r'(?:url\(|href=")#([\w-]+)', inline)) <= set(ids)
     assert inline.count("<style") == 1
     sheet = re.search(r"<style>(.*)</style>", inline, re.S)[1]
     selectors = re.findall(r"([^{};]+)\{", re.sub(r":is\([^)]*\)", "", sheet))
@@ -122,7 +126,7 @@ def test_plot_draws_on_the_given_axes(make):
     assert make().plot("null", ax=ax) is ax
     assert [11.2, 11.2] in [list(line.get_xdata()) for line in ax.lines]
     assert make().plot("qq")._repr_png_().startswith(b"\x89PNG")
-    with pytest.raises(KstatError, match="'null', 'qq', 'spectrum'"):
+    with pytest.raises(KstatError, match="'null', 'spectrum', 'qq'"):
         make().plot("nul")
     with pytest.raises(KstatError, match="one matplotlib Axes"):
         make().plot(ax=[ax])

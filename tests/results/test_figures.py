@@ -48,7 +48,8 @@ def test_the_caption_counts_the_ties_that_the_pvalue_counted(make, reached, word
     # In single precision these draws tie with the statistic, and in double they do not.
     draws = np.array([0.1, 0.2, 0.3, 0.4, *[1 - 1e-7] * 3])
     null = NullDistribution("permutation", draws, n_extreme=reached)
-    assert f"7 draws, {words} went as far" in make(null=null, statistic=1.0)._figure("null").caption
+    caption = make(null=null, statistic=1.0)._figure("null").caption
+    assert f"7 permutations, {words} went as far" in caption
 
 
 def test_equal_weights_count_as_so_many_degrees_of_freedom(make):

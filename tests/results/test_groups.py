@@ -97,7 +97,9 @@ def test_figures_of_counts_are_those_of_the_expanded_table(formula):
         return [f().caption.removesuffix(" Larger dots stand for more.") for f in figures.values()]
 
     expanded = captions(data.loc[data.index.repeat(data.k)])
-    assert captions(data, counts="k") == expanded != captions(data)
+    counted = captions(data, counts="k")
+    assert [text.replace("cases", "rows") for text in counted] == expanded != captions(data)
+    assert "cases" in counted[2]
     assert captions(data, weights="k")[0][:28] == expanded[0][:28]
     assert all("weighted" in caption for caption in captions(data, weights="k"))
 

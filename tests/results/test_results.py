@@ -70,7 +70,7 @@ def test_a_large_pvalue_is_not_called_sameness(make):
 @pytest.mark.parametrize(
     ("question", "words"),
     [
-        (Question("groups", ("a + I(b + c)", "g")), "Do a and I(b + c) differ by g?"),
+        (Question("groups", ("a + I(b + c)", "g")), "Do a and (b + c) differ by g?"),
         (
             Question("groups", ("y", "g"), "site", "mean"),
             "Does the mean of y differ by g, given site?",

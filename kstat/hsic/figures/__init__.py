@@ -1,19 +1,19 @@
-"""The figures of a kernel test of two blocks, each computed on first use."""
+"""The figures of a kernel test of two sides, each computed on first use."""
 
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
-from kstat.formula import ModelFrame
-from kstat.grams.routes import BlockPair
 from kstat.hsic.figures.retests import bandwidths_figure, strata_figure
 from kstat.hsic.figures.sample import Subsample
 from kstat.hsic.figures.shares import rows_figure, variables_figure
+from kstat.hsic.figures.spectrum import kernel_spectrum
 from kstat.hsic.figures.witness import canonical_figure, witness_figure
+from kstat.inference.problem import Problem
 from kstat.render.figures import Figure
-from kstat.results import Figures
-from kstat.results.null_figures import spectrum_figure
+from kstat.results import Figures, NullDistribution
+from kstat.results.data_figures import data_figure
+from kstat.results.ordination import dissimilarity_figures, ordination_figures
+from kstat.results.plot_columns import LANDMARKS, drawable, some_rows
 
 _VIEWS = {
     "witness": witness_figure,
@@ -25,30 +25,36 @@ _VIEWS = {
 }
 
 
-def kernel_figures(
-    model: ModelFrame,
-    pair: BlockPair,
-    *,
-    groups: bool,
-    scales: tuple[float, float] | None = None,
-    is_clear: bool = True,
-) -> Figures:
+def kernel_figures(problem: Problem, null: NullDistribution) -> Figures:
     """Each figure, to be computed on first use.
 
-    After a search, ``scales`` multiply each side's bandwidth to where the evidence is strongest.
-    Unless the test's finding ``is_clear``, the witness claims none.
+    After a search, each side's bandwidth is moved to where the evidence was strongest.
     """
-    data = Subsample(model, pair, groups, scales)
+    groups, observed = problem.test.groups, problem.observed or problem.model
+    kept = drawable(problem.model)
+    is_clear = null.pvalue <= round(1 - problem.options.conf_level, 12)
+    data = Subsample(kept, problem.stored, groups, null.scales, is_clear)
+    shown = kept if observed is problem.model else drawable(observed)
     views: dict[str, Callable[[], Figure | None]] = {
-        name: partial(view, data) for name, view in _VIEWS.items()
+        "coordinates": partial(_documents_figure, data),
+        **dissimilarity_figures(observed, groups=groups),
+        "data": partial(data_figure, shown, groups=groups),
+        **{name: partial(view, data) for name, view in _VIEWS.items()},
     }
-    views["witness"] = partial(witness_figure, data, is_clear)
-    if scales and pair.strata is None and data.has_independent_rows:
-        views["spectrum"] = partial(_best_spectrum, data)
+    if null.limit is None or null.scales:
+        views["spectrum"] = partial(kernel_spectrum, data)
     return views
 
 
-def _best_spectrum(data: Subsample) -> Figure:
-    """A search has no limit law of its own, but each kernel that it tried has one."""
-    weights = -np.sort(-np.outer(*(side.features.var(axis=0) for side in data.sides)), axis=None)
-    return spectrum_figure(weights, "At the most telling bandwidth, one kernel's limit law")
+def _documents_figure(data: Subsample) -> Figure | None:
+    """The principal coordinates of the first side that holds text, under the test's kernel."""
+    for side, block in enumerate(data.model.blocks):
+        if any(variable.kind == "text" for variable in block.variables):
+            some = some_rows(len(data.rows), LANDMARKS)
+            points = data.sides[side].block.points.take(some)
+            inner = data.sides[side].block.kernel.gram(points, points)
+            views = ordination_figures(
+                data.model, inner, groups=data.groups, side=side, rows=data.rows[some]
+            )
+            return views["coordinates"]()
+    return None

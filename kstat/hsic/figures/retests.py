@@ -16,6 +16,7 @@ from kstat.masses import Masses, by_mass
 from kstat.render.figures import Axis, Dots, Figure, Labels, Layer, Line, Panel, Rule, row_bars
 from kstat.render.numbers import listing, number, p_clause
 from kstat.results.plot_columns import commonest, some_rows
+from kstat.results.wording import terms_listed
 
 BANDWIDTH_MULTIPLES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0, 4.0)
 EXPONENTS = (0.25, 0.5, 1.0, 1.5, 2.0)
@@ -71,7 +72,8 @@ def bandwidths_figure(data: Subsample) -> Figure | None:
     if own in pvalues:
         layers.append(Dots(own, pvalues[own], color="accent", size=9, label=f"the test's {noun}"))
     caption = (
-        f"At {sum(p <= 0.05 for p in y)} of {len(y)} {noun}s, p ≤ 0.05. The evidence is strongest "
+        f"The test run again with other {noun}s. At {sum(p <= 0.05 for p in y)} of {len(y)}, "
+        "p ≤ 0.05. The evidence is strongest "
         f"at {x[int(np.argmin(y))]:.3g}, where {p_clause(min(y))}. These p-values are approximate "
         "and not adjusted for the search, so do not report the best of them."
     )
@@ -116,7 +118,7 @@ def strata_figure(data: Subsample) -> Figure | None:
     places, reach = np.arange(len(names)), max(float(effects.max()), 0.02)
     layers: list[Layer] = [row_bars(effects), Rule(x=0)]
     caption = (
-        f"Within each {given.name} alone, the effect runs from {number(effects.min(), 2)} "
+        f"Within each stratum alone, the effect size (0 to 1) runs from {number(effects.min(), 2)} "
         f"({names[effects.argmin()]}) to {number(effects.max(), 2)} ({names[effects.argmax()]})."
     )
     if data.has_independent_rows:
@@ -127,5 +129,5 @@ def strata_figure(data: Subsample) -> Figure | None:
         limits.append(f"at most {_MOST_ROWS:,} rows of each are used")
     caption += f" Here {listing(limits)}." if limits else ""
     across = Axis("effect", limits=(min(float(effects.min()), 0) - 0.03 * reach, 1.62 * reach))
-    panel = Panel(layers, across, Axis(given.name, categories=names))
+    panel = Panel(layers, across, Axis(terms_listed(given.name), categories=names))
     return Figure("The evidence by stratum", caption, [panel])

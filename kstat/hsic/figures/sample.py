@@ -17,6 +17,7 @@ from kstat.kernels.pca import principal_axes, whitening
 from kstat.masses import Masses, by_mass
 from kstat.results.data_figures import sides
 from kstat.results.plot_columns import Column, some_rows
+from kstat.results.wording import noun
 
 RANK = 48
 _MOST_ROWS = 100_000
@@ -58,12 +59,13 @@ class Subsample:
     pair: BlockPair
     groups: bool
     scales: tuple[float, float] | None = None
+    is_clear: bool = True  # Whether the test rejects. If not, no figure claims a finding.
     # Each side's variables, with the share lost on shuffling and its error; two figures need them.
     losses: dict[int, list[tuple[str, float, float]]] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What was computed is far larger than the data, so it is not pickled.
-        return Subsample, (self.model, self.pair, self.groups, self.scales)
+        return Subsample, (self.model, self.pair, self.groups, self.scales, self.is_clear)
 
     @property
     def is_weighted(self) -> bool:
@@ -168,4 +170,4 @@ class Subsample:
         used, cases = rows or len(self.rows), self.model.cases
         if self.is_weighted:
             return " Rows count in proportion to their weights."
-        return f" Drawn from {used:,} of the {cases:,} rows." if used < cases else ""
+        return f" Drawn from {used:,} of the {cases:,} {noun(self.model)}s." if used < cases else ""

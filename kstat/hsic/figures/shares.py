@@ -13,6 +13,7 @@ from kstat.kernels.points import Points
 from kstat.render.figures import Axis, Dots, Figure, Intervals, Layer, Panel, Rule, row_bars
 from kstat.render.numbers import capitalised, listing, percent
 from kstat.results.plot_columns import Column, some_rows
+from kstat.results.wording import plain
 
 _MOST_COLUMNS = 300
 _MOST_BARS = 12
@@ -44,16 +45,24 @@ def rows_figure(data: Subsample) -> Figure | None:
         Dots(positions[top], shares[top], color="accent", size=6.5, label="largest"),
     ]
     names = listing([str(position) for position in positions[top]])
+    against = int(np.count_nonzero(shares < -1e-9 / n))
+    adding = (
+        f"Of {n:,} rows, {against:,} {'runs' if against == 1 else 'run'} against the pattern."
+        if against
+        else "No row runs against the pattern."
+    )
     caption = (
-        f"{percent(float(np.mean(shares > 0)))} of the rows add to the statistic, and the rest run "
-        f"against the pattern. The most comes from {'positions' if len(top) > 1 else 'position'} "
-        f"{names}, counted from 0, with {percent(float(shares[top].sum()))} of it in all."
+        f"If a few rows stood far above the others, the result would rest on them. {adding} The "
+        f"most comes from {'rows' if len(top) > 1 else 'row'} {names} of the data, counted from "
+        f"0, with {percent(float(shares[top].sum()))} of the statistic."
     )
     axes = (
         Axis("position in the data", unit="integer"),
         Axis("share of the statistic", unit="percent"),
     )
-    return Figure("Which rows carry it", caption + data.remark(), [Panel(layers, *axes)])
+    return Figure(
+        "Each row's share of the statistic", caption + data.remark(), [Panel(layers, *axes)]
+    )
 
 
 def _shuffled(points: Points, block: Block, order: Integers) -> Iterator[tuple[str, Points]]:
@@ -67,10 +76,10 @@ def _shuffled(points: Points, block: Block, order: Integers) -> Iterator[tuple[s
             mixed = part.copy()
             mixed[:, column] = part[order, column]
             parts = (*points.numeric[:at], mixed, *points.numeric[at + 1 :])
-            yield name, replace(points, numeric=parts)
+            yield plain(name), replace(points, numeric=parts)
     for at, (variable, codes) in enumerate(zip(nominal, points.nominal, strict=True)):
         others = (*points.nominal[:at], codes[order], *points.nominal[at + 1 :])
-        yield variable.name, replace(points, nominal=others)
+        yield plain(variable.name), replace(points, nominal=others)
 
 
 def variable_losses(data: Subsample, at: int) -> list[tuple[str, float, float]]:
@@ -133,16 +142,21 @@ def variables_figure(data: Subsample) -> Figure | None:
         cut = f"The first {len(names)} of {len(losses)} columns" if len(losses) > len(names) else ""
         panels.append(Panel(layers, across, Axis(categories=names.tolist()), cut))
         side = "" if data.groups else ("On the left, ", "On the right, ")[at]
-        if lost[0] > 2 * errors[0]:
+        if data.is_clear and lost[0] > 2 * errors[0]:
             finding = f"shuffling {names[0]} loses the most, about {percent(lost[0])}."
         else:
             finding = "no single variable stands out from the noise."
         sentences.append(side + finding if side else capitalised(finding))
     if not panels:
         return None
+    sentences.insert(
+        0, "Each bar is the part of the statistic that goes if one column is shuffled."
+    )
     sentences.append(
         "Variables that act together each lose the same part, so shares need not add up."
     )
     if data.has_independent_rows:
         sentences.append("Lines span two standard errors each way.")
-    return Figure("Which variables carry it", " ".join(sentences) + data.remark(), panels)
+    return Figure(
+        "Each variable's share of the statistic", " ".join(sentences) + data.remark(), panels
+    )

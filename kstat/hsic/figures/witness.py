@@ -10,11 +10,12 @@ With k and l the kernels of y and x, and Ê a mean over rows:
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 
-from kstat.arrays import Booleans, Floats, Integers
+from kstat.arrays import Floats, Integers
 from kstat.hsic.figures.sample import SampledBlock, Subsample
 from kstat.hsic.figures.shares import important_columns
 from kstat.kernels.pca import whitening
@@ -34,6 +35,7 @@ from kstat.render.figures import (
 from kstat.render.numbers import correlation, listing, number
 from kstat.results.data_figures import dots, pair_panel
 from kstat.results.plot_columns import Column, commonest, some_rows, strongest, window
+from kstat.results.wording import condition, terms_listed
 from kstat.runtime import spans
 
 _GRID_PLACES = 64
@@ -43,6 +45,9 @@ _MOST_CURVES = 5
 _CHUNK_ROWS = 1000
 _FEWEST_ROWS = 24
 _MOST_DOTS = 450
+# Rows are near a place within about this fraction of the range. With less than the first support a
+# curve is not drawn, and with less than the second its peak is not named.
+_NEAR, _DRAWN, _NAMED = 24, 0.02, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,22 +68,41 @@ class WitnessGrid:
             return Axis(self.column.name, categories=self.column.levels)
         return Axis(self.column.name, limits=(self.places[0], self.places[-1]))
 
-    @property
-    def inner(self) -> Booleans:
-        """The places within a step of the central 96% of the rows."""
-        low, high = np.quantile(self.column.values, [0.02, 0.98])
-        step = self.places[1] - self.places[0] if len(self.places) > 1 else 1
-        return np.asarray((self.places > low - step) & (self.places < high + step))
+    @cached_property
+    def support(self) -> Floats:
+        """From 0 where no rows are near a place, to 1 where they are about as dense as usual."""
+        return (
+            np.ones(len(self.places)) if self.column.levels else _support(self.column, self.places)
+        )
+
+    def nearest(self) -> Integers:
+        """The place of each row."""
+        middles = (self.places[1:] + self.places[:-1]) / 2
+        return np.searchsorted(middles, self.column.values)
 
     def name(self, at: int) -> str:
         value = self.column.levels[at] if self.column.levels else number(self.places[at])
-        return f"{self.column.name} = {value}"
+        return condition(self.column.name, value)
 
     def sections(self, side: SampledBlock, rows: slice | Integers) -> Floats:
         """The kernel between each row and each place."""
         block = side.block
         gram = block.kernel.gram(self.points, block.points.take(rows))
         return (gram if self.weights is None else self.weights @ gram).T
+
+
+def _spanning(column: Column, count: int) -> Floats:
+    """Even places from the least value to the greatest, but for far outliers."""
+    low, high = np.clip(window(column.values), column.values.min(), column.values.max())
+    return np.linspace(*((low, high) if low < high else window(column.values)), count)
+
+
+def _support(column: Column, places: Floats) -> Floats:
+    """The rows near each of some even places, as a share of those that an even spread gives."""
+    step, reach = places[1] - places[0], len(places) / _NEAR
+    counts = np.histogram(column.values, len(places), (places[0] - step / 2, places[-1] + step / 2))
+    near = np.exp(-0.5 * (np.subtract.outer(*[np.arange(len(places))] * 2) / reach) ** 2)
+    return np.asarray(np.minimum(near @ counts[0] / near.mean(axis=1) / len(column.values), 1))
 
 
 def _is_whole(side: SampledBlock, columns: list[Column]) -> bool:
@@ -108,7 +132,7 @@ def witness_grid(side: SampledBlock, column: Column) -> WitnessGrid:
         )
         weights = (values[rows] == places[:, None]).astype(float)
     else:
-        places = np.linspace(*window(values), _GRID_PLACES)
+        places = _spanning(column, _GRID_PLACES)
         if _is_whole(side, [column]):
             return WitnessGrid(column, places, _at(side, places), None)
         rows = some_rows(len(values), _AVERAGED_ROWS)
@@ -143,10 +167,10 @@ def group_witness(data: Subsample, along: WitnessGrid, contrast: Floats) -> tupl
     return witness, np.sqrt(weights @ np.square(sections, out=sections)) / squares
 
 
-def witness_figure(data: Subsample, is_clear: bool = True) -> Figure | None:
+def witness_figure(data: Subsample) -> Figure | None:
     """The witness of a difference between groups, or of a dependence.
 
-    Unless the difference ``is_clear`` it has no bands: on the best of many columns they exclude 0.
+    Unless the difference is clear it has no bands: on the best of many columns they exclude 0.
     """
     if not data.groups:
         return _dependence_figure(data)
@@ -158,31 +182,27 @@ def witness_figure(data: Subsample, is_clear: bool = True) -> Figure | None:
     chosen = list(dict.fromkeys([*important_columns(data, 0), *(column for column, _ in rivals)]))[
         :2
     ]
-    drawn = [
-        _profile(data, witness_grid(side, column), indicators, codes, is_clear) for column in chosen
-    ]
+    drawn = [_profile(data, witness_grid(side, column), indicators, codes) for column in chosen]
     panels = [panel for panel, _ in drawn]
     two = len(groups.levels) == 2
     first, other = map(groups.label, (0, 1)) if two else ("a group", "the others")
     caption = (
         "The witness is the function that best tells the groups apart: where it is above 0, "
-        f"values are more common in {first} than in {other}. "
+        f"values are more common in {first} than in {other}."
     )
-    caption += (
-        drawn[0][1] if is_clear else "The test finds no clear difference, so this may be noise."
-    )
+    caption += f" {drawn[0][1]}" * data.is_clear
     if len(side.columns) > 1:
         caption += " Each curve averages it over the other variables."
-    if data.has_independent_rows and is_clear:
+    if data.has_independent_rows and data.is_clear:
         caption += " The 95% ranges hold at each place alone, not along the whole curve."
     if two and len(side.columns) == 2 and _is_whole(side, side.columns):
         panels.insert(0, _surface(side, groups, indicators[:, 0]))
-    title = "Where the groups differ" if is_clear else "The witness in these rows"
+    title = "Where the groups differ" if data.is_clear else "The witness in these rows"
     return Figure(title, caption + data.remark(), panels)
 
 
 def _profile(
-    data: Subsample, along: WitnessGrid, indicators: Floats, codes: list[int], has_bands: bool
+    data: Subsample, along: WitnessGrid, indicators: Floats, codes: list[int]
 ) -> tuple[Panel, str]:
     groups = data.sides[1].columns[0]
     two = len(groups.levels) == 2
@@ -190,9 +210,10 @@ def _profile(
     peaks = []
     for at, code in enumerate(codes):
         witness, error = group_witness(data, along, indicators[:, at])
+        witness = np.where(along.support >= _DRAWN, witness, np.nan)
         low, high = witness - 1.96 * error, witness + 1.96 * error
         inside = np.count_nonzero(groups.values == code)
-        has_errors = has_bands and data.has_independent_rows
+        has_errors = data.is_clear and data.has_independent_rows
         has_errors &= 1 < int(inside) < len(groups.values) - 1
         label = f"{groups.label(0)} less {groups.label(1)}" if two else groups.label(code)
         if along.column.levels:
@@ -204,25 +225,30 @@ def _profile(
             if has_errors:
                 layers.append(Band(along.places, low, high, color=code))
             layers.append(Line(along.places, witness, color=code, label=label))
-        seen = np.where(along.inner, witness, np.nan)
+        seen = np.where(along.support >= _NAMED * along.support.max(), witness, np.nan)
         peaks.append((np.nanmax(seen), int(np.nanargmax(seen)), int(np.nanargmin(seen)), label))
     _, top, bottom, label = max(peaks)
-    subject = "It" if two else f"That of {label}"
-    finding = f"{subject} is highest near {along.name(top)} and lowest near {along.name(bottom)}."
+    subject = "it" if two else f"that of {label}"
+    lead, near = (
+        ("Of the categories", "at") if along.column.levels else ("Where rows are many", "near")
+    )
+    finding = (
+        f"{lead}, {subject} is highest {near} {along.name(top)} and lowest {near} "
+        f"{along.name(bottom)}."
+    )
     return Panel(layers, along.axis, Axis("witness")), finding
 
 
 def _surface(side: SampledBlock, groups: Column, contrast: Floats) -> Panel:
     x, y = side.columns
-    across, up = window(x.values), window(y.values)
     size = int(np.clip(np.sqrt(_SURFACE_WORK / len(contrast)), 20, 50))
-    grid = _at(side, *np.meshgrid(np.linspace(*across, size), np.linspace(*up, size)))
+    xs, ys = _spanning(x, size), _spanning(y, size)
+    across, up, grid = (xs[0], xs[-1]), (ys[0], ys[-1]), _at(side, *np.meshgrid(xs, ys))
     whole = WitnessGrid(x, np.empty(0), grid, None)
     values = sum(contrast[s] @ whole.sections(side, s) for s in spans(len(contrast), _CHUNK_ROWS))
     # Blue is the first group's colour, and the low end of the scale.
-    heat = Heat(
-        -np.reshape(values, (size, size)), extent=(*across, *up), diverging=True, smooth=True
-    )
+    shades = -np.reshape(values, (size, size)) * np.outer(_support(y, ys), _support(x, xs))
+    heat = Heat(shades, extent=(*across, *up), diverging=True, smooth=True)
     layers = [heat, *dots(x.values, y.values, groups, 500)]
     return Panel(layers, Axis(x.name, limits=across), Axis(y.name, limits=up))
 
@@ -242,7 +268,7 @@ def _dependence_figure(data: Subsample) -> Figure:
     ys, xs = (important_columns(data, at)[:3] or data.sides[at].columns[:50] for at in (0, 1))
     [(y, x)] = strongest(list(product(ys, xs)), 1, data.strata)
     up, across = witness_grid(left, y), witness_grid(right, x)
-    values = dependence_witness(data, up, across)
+    values = dependence_witness(data, up, across) * np.outer(up.support, across.support)
     edges = [
         (-0.5, len(p.places) - 0.5) if p.column.levels else (p.places[0], p.places[-1])
         for p in (across, up)
@@ -257,18 +283,22 @@ def _dependence_figure(data: Subsample) -> Figure:
             c.values[rows] + bool(c.levels) * jitter.uniform(-0.3, 0.3, len(rows)) for c in (x, y)
         ]
         layers.append(Dots(*spots, color="muted"))
-    seen = np.where(np.outer(up.inner, across.inner), values, -np.inf)
-    row, column = np.unravel_index(seen.argmax(), values.shape)
-    within = f" within each {data.model.given.name}" if data.model.given else ""
+    cells = up.nearest(), across.nearest()
+    row, column = (int(places[values[cells].argmax()]) for places in cells)
+    within = f" at equal {terms_listed(data.model.given.name)}" if data.model.given else ""
     caption = (
-        f"The witness is orange where a combination is more common than independence{within} would "
-        f"make it, and blue where less. It is highest near {across.name(int(column))} and "
-        f"{up.name(int(row))}. The shades are relative, so noise has them too."
+        f"Orange marks combinations that are more common than independence{within} would make "
+        "them, and blue those that are less common."
     )
+    if data.is_clear:
+        caption += f" The excess is greatest near {across.name(column)} and {up.name(row)}."
+    caption += " The shades, those of the witness function, are relative"
+    caption += ", and fade where a variable has few rows." if heat.smooth else "."
     if len(left.columns) + len(right.columns) > 2:
         caption += " The other variables are averaged over."
     panel = Panel(layers, across.axis, up.axis)
-    return Figure("Where the dependence lies", caption + data.remark(), [panel])
+    title = "Where the dependence lies" if data.is_clear else "The witness in these rows"
+    return Figure(title, caption + data.remark(), [panel])
 
 
 def canonical_scores(data: Subsample) -> tuple[Floats, Floats]:
@@ -297,8 +327,8 @@ def canonical_figure(data: Subsample) -> Figure | None:
         np.corrcoef(f[held_out, k], g[held_out, k])[0, 1] for k in np.flatnonzero(spreads > 1e-6)
     ]
     left, right = data.sides
-    first = Column(f"f({left.block.name})", f[:, 0] / f[:, 0].std())
-    second = Column(f"g({right.block.name})", g[:, 0] / g[:, 0].std())
+    first = Column(f"f({terms_listed(left.block.name)})", f[:, 0] / f[:, 0].std())
+    second = Column(f"g({terms_listed(right.block.name)})", g[:, 0] / g[:, 0].std())
     layers = dots(second.values[held_out], first.values[held_out], None, _MOST_DOTS)
     panels = [
         _shape(left, first),
@@ -306,15 +336,16 @@ def canonical_figure(data: Subsample) -> Figure | None:
         Panel(layers, Axis(second.name), Axis(first.name)),
     ]
     caption = (
-        "f and g are the smooth functions of each side that agree best on half the rows. On the "
+        "The first two panels show f and g, the smooth transformations of each side that are most "
+        "correlated on half the rows (the kernel canonical functions). On the "
         f"other half, shown in the last panel, their correlation is {correlation(found[0])}."
     )
     if len(found) > 1:
         pairs = "pairs have" if len(found) > 2 else "pair has"
         caption += f" The next {pairs} {listing([correlation(r) for r in found[1:]])}."
     if data.model.given:
-        caption += f" Both are centred within each {data.model.given.name}."
-    return Figure("Kernel canonical functions", caption + data.remark(), panels)
+        caption += " Both are centred within the strata."
+    return Figure("The shape of the relation", caption + data.remark(), panels)
 
 
 def _shape(side: SampledBlock, scores: Column) -> Panel:

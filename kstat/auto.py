@@ -80,7 +80,7 @@ def kernel_test(
     Returns
     -------
     HTest
-        Its first note says what was chosen and why.
+        Its title names the test that was chosen, and its ``finding`` says what was found.
 
     Notes
     -----
@@ -92,7 +92,7 @@ def kernel_test(
 
     T is computed anew in every permutation. A scan of functions of one, two and three columns, and
     a witness learnt on half of the rows, take a share of the level by Bonferroni's rule. So the
-    p-value allows for the whole search, and a note says what was found and where. For fixed
+    p-value allows for the whole search, and the result says what was found and where. For fixed
     kernels see `mmd_test` and `hsic_test`, and for the statistic given z, `kci_test`.
 
     Examples
@@ -108,18 +108,16 @@ def kernel_test(
 
 
 def _two_blocks(call: Call, model: ModelFrame) -> HTest:
-    if model.given is not None:
-        given = model.given.name
+    if (given := model.given) is not None:
+        [first, *others] = given.variables
         if "regressor" in call.changed:
-            return run_kci(call, _with_reason(model, f"The test is given {given}, by regression."))
+            return run_kci(call, model)
         if not makes_strata(model):
-            reason = f"The test is given {given}, by regression: it has too many values for strata."
-            if len(model.given.variables) == 1 and _may_be_subjects(model.given.variables[0]):
-                reason += f" If they name subjects or pairs, write C({given})."
-            return run_kci(call, _with_reason(model, reason))
-        levels = Block((as_groups(model.given),))
-        reason = f"The test is given {given}: rows are compared only with those of the same level."
-        model = _with_reason(replace(model, given=levels), reason)
+            if not others and _may_be_subjects(first):
+                note = f"{first.name} is read as a number; if it names subjects or pairs, write "
+                model = _with_advice(model, f"{note}C({first.name}).")
+            return run_kci(call, model)
+        model = replace(model, given=Block((as_groups(given),)))
     test, model = _plain_test(call, model)
     return run(test, with_possible_bandwidth(call), model)
 
@@ -143,16 +141,12 @@ def _plain_test(call: Call, model: ModelFrame) -> tuple[KernelTest, ModelFrame]:
     left, right = model.blocks
     for response, groups in ((left, right), (right, left)):
         if _makes_groups(groups, model.cases):
-            reason = f"{groups.name} is nominal, so its groups are compared."
-            return MMD, _with_reason(replace(model, blocks=(response, groups)), reason)
+            return MMD, replace(model, blocks=(response, groups))
     # A kernel or a bandwidth may be meant for both sides, and a partition may hold a third value.
     is_open = not {"kernel", "bandwidth"} & call.changed.keys() and model.partitions is None
     for response, groups in ((left, right), (right, left)):
         if is_open and has_two_values(groups):
-            reason = f"{groups.name} has two values, so its groups are compared."
-            blocks = response, Block((as_groups(groups),))
-            return MMD, _with_reason(replace(model, blocks=blocks), reason)
-    reason = "Neither side is one nominal variable, so independence is tested."
+            return MMD, replace(model, blocks=(response, Block((as_groups(groups),))))
     [x, *others] = right.variables
     if (
         not others
@@ -160,8 +154,9 @@ def _plain_test(call: Call, model: ModelFrame) -> tuple[KernelTest, ModelFrame]:
         and model.cases > 2 * FEW_CODES
         and are_levels(x.values, FEW_CODES)
     ):
-        reason += f" {x.name} is read as a number; if its values are codes, write C({x.name})."
-    return HSIC, _with_reason(model, reason)
+        note = f"{x.name} is read as a number; if its values are codes, write C({x.name})."
+        model = _with_advice(model, note)
+    return HSIC, model
 
 
 def _makes_groups(block: Block, cases: int) -> bool:
@@ -185,5 +180,5 @@ def makes_strata(model: ModelFrame) -> bool:
     return len(given.variables) == 1 or bool(sizes[sizes > 1].sum() >= MATCHED_SHARE * sizes.sum())
 
 
-def _with_reason(model: ModelFrame, note: str) -> ModelFrame:
+def _with_advice(model: ModelFrame, note: str) -> ModelFrame:
     return replace(model, notes=(note, *model.notes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -33,7 +33,8 @@ from kstat.regression.covariates import Covariates, Regressor
 from kstat.regression.projection import cbind, standardised
 from kstat.regression.selection import TrainingData
 from kstat.results import About, Details, HTest, NullDistribution
-from kstat.results.data_figures import data_figures
+from kstat.results.data_figures import data_figure
+from kstat.results.plot_columns import drawable
 from kstat.runtime import parallel_map
 
 # These three groups are set by judgement; conditional-varied and conditional-rough check them.
@@ -184,8 +185,9 @@ class Adjustment:
             AdjustedSide(block, side.explained, side.location.values.astype(np.float32), mass)
             for block, side in zip(stored.blocks, self.asked, strict=True)
         )
+        shown = drawable(replace(model, given=given))
         before = Details(notes=tuple(self._notes()), figures=conditional_figures((y, x), given))
-        after = Details(about=EFFECT_ABOUT, figures={"data": data_figures(stored)["data"]})
+        after = Details(about=EFFECT_ABOUT, figures={"data": partial(data_figure, shown)})
         shares = {"explained_y": y.explained, "explained_x": x.explained}
         return build_result(
             call,

@@ -12,8 +12,9 @@ from kstat.formula import Block
 from kstat.regression.projection import cbind, standardised
 from kstat.render.figures import Axis, Figure, Panel, Rule, row_bars
 from kstat.render.numbers import listing, p_clause, percent
-from kstat.results import Figures
+from kstat.results import Figures, Law
 from kstat.results.data_figures import pair_panel, trend
+from kstat.results.null_figures import spectra_figure
 from kstat.results.plot_columns import Column, columns, strongest
 from kstat.results.wording import terms_listed
 
@@ -80,6 +81,11 @@ def components_figure(pvalues: Mapping[str, float]) -> Figure:
         f"for there being several, are: {found}. Longer bars are stronger evidence."
     )
     return Figure("Kinds of dependence", caption, [panel])
+
+
+def component_spectra(laws: Mapping[str, Law], are_rows_independent: bool) -> Figure | None:
+    """The spectrum of each component's own limit law."""
+    return spectra_figure({name: law.spectrum for name, law in laws.items()}, are_rows_independent)
 
 
 def _explained(blocks: tuple[AdjustedSide, AdjustedSide], given: str) -> Figure:

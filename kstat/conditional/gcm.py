@@ -9,6 +9,7 @@ Gaussian correlation inequality (Royen 2014).
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +21,7 @@ from kstat.conditional.adjustment import Adjustment, strata_by_first_row
 from kstat.conditional.arrangement import Arrangement
 from kstat.conditional.bias import Sides, bias_corrected
 from kstat.conditional.cases import are_exchangeable
-from kstat.conditional.figures import components_figure
+from kstat.conditional.figures import component_spectra, components_figure
 from kstat.conditional.scores import ScoreSums, components
 from kstat.errors import KstatError
 from kstat.formula import ModelFrame
@@ -94,13 +95,16 @@ def gcm_result(call: Call, model: ModelFrame, sides: Sides | None = None) -> HTe
             f"{adjustment.z.name}, so there is nothing to compare"
         )
     null = calibrate(statistic, scheme, options, call.generator())
-    notes, figures = arrangement.kernel_notes(kernels, options, 2), {}
+    notes = arrangement.kernel_notes(kernels, options, 2)
+    figures: dict[str, Any] = {}
     if null.kind == "permutation":
         notes += strata_of(replace(model, notes=()), call.name)[0].notes
     if rank > MOST_RANK:
         notes.append(f"rank={rank} was lowered to {MOST_RANK}, the most features of a side.")
+    names = [each.component.name for each in statistic.sums]
+    laws = dict(zip(names, statistic.laws, strict=True))
+    figures["spectrum"] = partial(component_spectra, laws, scheme.are_rows_independent)
     if scheme.are_rows_independent:
-        names = (each.component.name for each in statistic.sums)
         pvalues = dict(zip(names, statistic.pvalues, strict=True))
         figures["components"] = partial(components_figure, pvalues)
     about = GCM_ABOUT if model.weights is None else GCM_ABOUT + WEIGHTED_ABOUT

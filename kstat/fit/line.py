@@ -21,6 +21,7 @@ from kstat.fit.laws import Cells, cell_shares, reach
 from kstat.inference.statistic import Draws, Statistic
 from kstat.kernels.pca import principal_axes, whitening
 from kstat.results import About, Details
+from kstat.results.null_figures import drawn_spectrum
 from kstat.runtime import cost, seeded_map, spans
 
 # Gaussian kernels: the bandwidth in normal scores, and the prior weights of the plain and of the
@@ -174,11 +175,13 @@ class LineFit(Statistic):
         seen = self._excess(self.cells.counts[None], self.cells.z[None])
         scores, examples = zip(*seeded_map(batch, spans(count, BATCH), rng, "Drawing"), strict=True)
         found = DrawnScores(np.vstack([scored(seen), *scores]), labels, np.array(prior))
-        best = labels[found.leading(np.array([f.ndim == 2 for f in features]))]
+        lead = found.leading(np.array([f.ndim == 2 for f in features]))
+        best = labels[lead]
+        spectrum = partial(drawn_spectrum, examples[0] @ features[lead], f"the score for {best}")
         kernel = self._kernel(min(float(best.split()[-1]), 0.7))
         witness = (seen @ kernel)[0] / (np.sqrt(np.square(examples[0] @ kernel).mean(0)) + 1e-12)
         figure = partial(witness_figure, self.name, self.cells, self._bins[0], witness)
-        details = Details(about=ABOUT, figures={"witness": figure})
+        details = Details(about=ABOUT, figures={"witness": figure, "spectrum": spectrum})
         return found.draws(f"{count} draws of the parametric bootstrap", details)
 
 

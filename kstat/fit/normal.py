@@ -17,7 +17,8 @@ from kstat.adaptive.drawn import DrawnScores
 from kstat.arrays import Booleans, Floats
 from kstat.fit.figures import views_figure
 from kstat.inference.statistic import Draws, Statistic
-from kstat.results import About, Details
+from kstat.results import About, Details, Figures
+from kstat.results.null_figures import drawn_spectrum
 from kstat.runtime import cost, parallel_map, seeded_map, spans
 
 # The joint kernels' frequencies have these lengths, each in DIRECTIONS directions, and these prior
@@ -191,15 +192,19 @@ class NormalFit(Statistic):
                 values, axes = np.linalg.eigh(rows.swapaxes(1, 2) @ rows / self.size)
                 rows = rows @ (axes / np.sqrt(values)[:, None] @ axes.swapaxes(1, 2))
             means = self._means(rows, np.ones(self.size))
-            return [np.column_stack([m[2] for m in self._members(means)]), means[1][:10]]
+            joint = np.split(means[0][: max(500 - draws.start, 0)], len(LENGTHS), axis=1)[0]
+            return [np.column_stack([m[2] for m in self._members(means)]), means[1][:10], joint]
 
         seen = self._means(self.rows[None], self.counts)
         labels, prior, observed = zip(*self._members(seen), strict=True)
         batches = spans(count, max(1, CHUNK_VALUES // (self.size * self._features)))
-        scores, waves = zip(*seeded_map(batch, batches, rng, "Drawing"), strict=True)
+        scores, waves, joints = zip(*seeded_map(batch, batches, rng, "Drawing"), strict=True)
         found = DrawnScores(np.vstack([np.transpose(observed), *scores]), labels, np.array(prior))
         views = self._views(np.concatenate([seen[1], *waves[:400]]))
-        details = Details(about=ABOUT, figures={"witness": partial(views_figure, views)})
+        vectors = np.hstack([part(np.vstack(joints)) for part in (np.real, np.imag)])
+        spectrum = partial(drawn_spectrum, vectors, f"the score for {labels[0]}")
+        figures: Figures = {"witness": partial(views_figure, views), "spectrum": spectrum}
+        details = Details(about=ABOUT, figures=figures)
         return found.draws(f"{count} draws of the parametric bootstrap", details)
 
     def _views(self, waves: Floats) -> list[tuple[str, Floats, Floats]]:

@@ -22,7 +22,8 @@ from kstat.inference.statistic import Draws, Statistic
 from kstat.nulls.bootstrap import Multipliers, quadratic_forms
 from kstat.nulls.skewness import missed_variance
 from kstat.render.figures import Figure
-from kstat.results import About, Details
+from kstat.results import About, Details, Figures
+from kstat.results.null_figures import drawn_spectrum
 from kstat.runtime import parallel_map, spans
 
 # The Gaussian kernels' bandwidths, in units of the rows' typical distance from their centre, with
@@ -120,7 +121,9 @@ class SteinFit(Statistic):
             )
             for own in totals
         ]
-        details = Details(about=ABOUT, figures={"witness": partial(_figure, self)})
+        spectrum = partial(drawn_spectrum, totals[2][1:], f"the score for {labels[2]}")
+        figures: Figures = {"witness": partial(_figure, self), "spectrum": spectrum}
+        details = Details(about=ABOUT, figures=figures)
         return DrawnScores(np.column_stack(scores), labels, np.array(priors)).draws(details=details)
 
 

@@ -23,13 +23,12 @@ from kstat.inference.result import (
     kernel_notes,
     kernel_parameters,
     question,
-    stored_block,
-    stored_frame,
 )
 from kstat.inference.scheme import ResamplingScheme, masses_of, with_cases_as_needed
 from kstat.results import About, Details, HTest, Interval
 from kstat.results.data_figures import data_figures
 from kstat.results.null import is_floor
+from kstat.results.plot_columns import drawable
 
 TwoBlockTest = Callable[[Call, ModelFrame], HTest]
 
@@ -137,7 +136,7 @@ def _dhsic(call: Call, model: ModelFrame) -> HTest:
         parameters=kernel_parameters(blocks, options),
         notes=tuple(kernel_notes(blocks)),
         about=DHSIC_ABOUT,
-        figures=data_figures(stored_frame(model, tuple(map(stored_block, blocks)))),
+        figures=data_figures(drawable(model)),
     )
     return build_result(
         call,

@@ -18,6 +18,7 @@ from kstat.kernels.supplied import Function, PositivePart, Precomputed
 from kstat.nulls.spectral import SMALLEST_P
 from kstat.results import Details, HTest, NullDistribution, Question
 from kstat.results.groups import GroupSummary
+from kstat.results.wording import noun
 
 # The features that a result keeps in place of a matrix or a function of the user's.
 STORED_RANK = 100
@@ -72,10 +73,11 @@ def build_result(
         data_name=data_name(model, groups),
         n=model.cases if model.partitions is None else model.partitions.n,
         n_dropped=model.n_dropped,
+        noun=noun(model),
         n_effective=effective_size(observed or model),
         null=null,
         question=replace(asks or question(model, groups, aspect), claim=claim),
-        notes=(*model.notes, *details.notes, *[FLOOR_NOTE] * _is_at_design_floor(null)),
+        notes=(*model.notes, *details.notes, *[FLOOR_NOTE] * null.is_at_design_floor),
         seed=call.seed,
         parameters=details.parameters,
         conf_level=call.options.conf_level,
@@ -89,16 +91,6 @@ def build_result(
 def reported_pvalue(null: NullDistribution) -> float:
     """Never 0, and never above 1."""
     return min(max(null.pvalue, SMALLEST_P), 1.0)
-
-
-def _is_at_design_floor(null: NullDistribution) -> bool:
-    """Whether the design, and not the number of draws, keeps the p-value from being smaller."""
-    draws = null.draws
-    if draws is None or null.pvalue == 1 or null.tail != "upper" or null.kind == "asymptotic":
-        return False
-    is_largest = draws.max() <= null.observed + 1e-3 * draws.std()
-    has_more = null.is_joined or null.is_floor(null.pvalue)
-    return bool(is_largest and (null.is_exhaustive or not has_more))
 
 
 def data_name(model: ModelFrame, groups: bool = False) -> str:

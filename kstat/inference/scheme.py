@@ -107,9 +107,8 @@ class ResamplingScheme:
             return cls(model.n, strata, masses=masses)
         found, name, sides = Series.of(model, model.time), model.time.name, features()
         memory = memory_of(model, found, codes, sides)
-        number = "a" if found.count == 1 else f"{found.count:,}"
-        note = f"The rows are taken as {number} series in {name}."
-        scheme = cls(model.n, strata, sequence=found.sequence, memory=memory, notes=(note,))
+        taken = (f"The rows are taken as {found.count:,} series in {name}.",) * (found.count > 1)
+        scheme = cls(model.n, strata, sequence=found.sequence, memory=memory, notes=taken)
         # Shifts would carry rows across the ends of a series.
         if found.count > 1 or not (strata is None or memory.suits_strata):
             scheme = replace(scheme, clusters=_blocks_of_time(found, memory.lag, name, codes))

@@ -121,8 +121,9 @@ class CausalGraph(Result):
         return Description(
             title=f"Causal graph of {count(len(self.nodes), 'variable')}",
             summary=(
-                f"On {self.n:,} rows, {count(self.n_tests, 'test')} at α = {self.alpha:g} left "
-                f"{count(edges, 'edge')}, {directed:,} with a direction."
+                "An edge joins two variables that stay dependent given the others that were tried. "
+                f"With n = {self.n:,}, {count(self.n_tests, 'test')} at α = {self.alpha:g} left "
+                f"{count(edges, 'edge')}, {directed or 'none'} with a direction."
             ),
             facts=(
                 ("Edges", f"{edges:,}"),

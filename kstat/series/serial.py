@@ -30,8 +30,11 @@ from kstat.kernels.pca import principal_axes
 from kstat.nulls.permutations import shuffles
 from kstat.nulls.resampled import SINGLE, resampled_pvalue
 from kstat.render.figures import Axis, Bars, Dots, Figure, Layer, Panel, Rule
-from kstat.render.numbers import count, listing
-from kstat.results import About, Details, HTest
+from kstat.render.numbers import correlation, count, listing
+from kstat.results import About, Details, Figures, HTest
+from kstat.results.data_figures import series_figure
+from kstat.results.null_figures import spectrum_figure
+from kstat.results.plot_columns import drawable
 from kstat.runtime import cost, require_memory, seeded_map, spans
 from kstat.series.features import LOCATION, SPREAD, SeriesData
 
@@ -104,10 +107,21 @@ class LaggedHsic(Statistic):
             (sums - self._bias) / np.sqrt(self.pairs, dtype=np.float32)[:, None, None]
         )
 
+    @cached_property
+    def _smooth(self) -> Floats:
+        """The weight of each feature in the smooth kernel."""
+        return 1 / (1 + np.arange(len(self.roles)) / max(int((self.roles == LOCATION).sum()), 1))
+
+    def spectrum(self) -> Floats:
+        """The weights of the smooth kernel's limit law at any one lag."""
+        root = np.sqrt(self._smooth)
+        values = principal_axes(self.features.T @ self.features * np.outer(root, root))[0]
+        return np.outer(values, values).ravel()
+
     def _members(self, crosses: Floats) -> Iterator[tuple[str, int, float, Floats]]:
         """Each member's label, lag (0 for a sum over the lags), prior weight and scores."""
         location, spread = (1.0 * (self.roles == role) for role in (LOCATION, SPREAD))
-        smooth = 1 / (1 + np.arange(len(self.roles)) / max(location.sum(), 1))
+        smooth = self._smooth
         sides = [(location, location), (spread, spread), (location, spread), (spread, location)]
         sides += [(smooth, smooth), (smooth**0, smooth**0)]
         decay = 1 / self.lags / (1 / self.lags).sum()
@@ -272,7 +286,11 @@ def serial_test(
         )
     null = calibrate(statistic, ResamplingScheme(sample.model.n), call.options, call.generator())
     evidence = pd.DataFrame(statistic.evidence)
-    figures = {"lags": partial(_lags_figure, evidence)}
+    figures: Figures = {
+        "data": partial(series_figure, drawable(sample.model)),
+        "lags": partial(_lags_figure, evidence),
+        "spectrum": partial(spectrum_figure, statistic.spectrum(), "the smooth score at one lag"),
+    }
     return build_result(
         call,
         sample.model,
@@ -312,4 +330,12 @@ def _lags_figure(evidence: pd.DataFrame) -> Figure:
         f"At {np.count_nonzero(evidence['p_value'] <= 0.05)} of {count(len(lags), 'lag')} the "
         "p-value is 5% or less. Each stands alone; only the test's own allows for their number."
     )
-    return Figure("Evidence at each lag", caption, panels)
+    clear = evidence[evidence["p_value"] <= 0.05]
+    finding = ""
+    if len(clear) and "correlation" in clear:
+        best = clear.iloc[int(clear["correlation"].abs().argmax())]
+        finding = (
+            f"Of the lags that show it, the autocorrelation is largest at lag {best['lag']}, where "
+            f"it is {correlation(best['correlation'])}."
+        )
+    return Figure("Evidence at each lag", caption, panels, finding)

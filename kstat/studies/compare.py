@@ -33,7 +33,7 @@ from kstat.render.numbers import count, listing, p_clause, percent
 from kstat.results import About, HTest, Table
 from kstat.results.data_figures import data_figures
 from kstat.results.groups import GroupSummary
-from kstat.results.wording import rows_fact
+from kstat.results.wording import noun, rows_fact
 from kstat.runtime import parallel_map
 
 LEVEL = 0.05
@@ -207,7 +207,8 @@ def _table(
     summary = f"At the {percent(LEVEL)} level the null is rejected by {tally}."
     quoted = "gof_test" if len(model.blocks) == 1 else "kernel_test"
     if lead := results.get(quoted):
-        summary += f" Unless one was chosen beforehand, quote {quoted}: {p_clause(lead.pvalue)}."
+        pvalue = p_clause(lead.pvalue, lead.null.is_bound)
+        summary += f" Unless one was chosen beforehand, quote {quoted}: {pvalue}."
     # The least of many p-values would be no evidence.
     differ = lead.pvalue <= LEVEL if lead else rejecting == len(results)
     is_groups = traits.group_side == 1 and model.blocks[1].is_nominal and traits.widths[1] == 1
@@ -224,7 +225,10 @@ def _table(
         frame=pd.DataFrame(rows).astype({"n": "Int64"}),
         shown=SHOWN_COLUMNS,
         n_shown=len(results),
-        facts=((f"Reject at {percent(LEVEL)}", tally), rows_fact(model.cases, model.n_dropped)),
+        facts=(
+            (f"Reject at {percent(LEVEL)}", tally),
+            rows_fact(model.cases, model.n_dropped, noun=noun(model)),
+        ),
         notes=(*model.notes, *_notes(results, reasons, traits)),
         figures=figures,
         about=About(METHOD, tuple(dict.fromkeys(references))),

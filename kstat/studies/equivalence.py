@@ -18,7 +18,7 @@ from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame
 from kstat.grams.dense import DenseGrams
-from kstat.hsic.methods import DCOV, ENERGY, HSIC, MMD
+from kstat.hsic.methods import DCOV, EFFECT, ENERGY, HSIC, MMD
 from kstat.hsic.pipeline import kernel_problem
 from kstat.inference.calibrate import affordable_count
 from kstat.inference.call import Call, entry_point
@@ -33,9 +33,10 @@ from kstat.nulls.permutations import Permutations
 from kstat.nulls.resampled import resampled_pvalue
 from kstat.nulls.tables import cross_tables, random_tables, table_seconds
 from kstat.render.figures import Axis, Dots, Figure, Layer, Line, Panel, Rule
-from kstat.render.numbers import listing, number, p_clause
+from kstat.render.numbers import listing, number, p_clause, p_number
 from kstat.render.text import omission_notes
 from kstat.results import About, Table
+from kstat.results.wording import noun
 from kstat.runtime import checkpoint, cost, parallel_map, require_memory, spans
 
 EXPONENTS = (0.25, 0.5, 1.0, 1.5, 2.0)
@@ -214,6 +215,13 @@ class _Routes:
         self.how = problem.scheme.describe(self.pairings)
         self.is_cut = draws < call.options.n_resamples and not self.pairings.exhaustive
 
+    @property
+    def floor(self) -> float | None:
+        """The least p-value that the draws allow, unless they are all the permutations."""
+        if isinstance(self.pairings, _Tables):
+            return 1 / len(self.pairings.tables)
+        return None if self.pairings.exhaustive else 1 / len(self.pairings)
+
     def row(self, exponent: float) -> tuple[dict[str, float], tuple[Floats, Floats]]:
         """A row of the table, and some of the permuted values behind it."""
         by_kernel, effect = self._by_kernel(exponent)
@@ -272,9 +280,12 @@ def _table(
     model, first = routes.model, frame.iloc[0]
     words = ("energy distance", "2·MMD²") if routes.groups else ("dCov²", "4·HSIC")
     by_distance, by_kernel = (number(first[name], 7) for name in routes.columns)
-    notes += omission_notes(model.n_dropped)
+    notes += omission_notes(model.n_dropped, noun(model))
     if len(frame) > 1:
         notes.append("The profile is exploratory: its p-values are not adjusted for choosing one.")
+    pvalues = [
+        p_clause(first[name], first[name] == routes.floor) for name in ("p_distance", "p_kernel")
+    ]
     tests = (ENERGY, MMD) if routes.groups else (DCOV, HSIC)
     return Table(
         title=f"The {words[0]} and the {words[1]} of {data_name(model, routes.groups)}",
@@ -283,19 +294,19 @@ def _table(
             f"At the exponent {first['exponent']:g}, the distances give {words[0]} = {by_distance} "
             f"and the kernel gives {words[1]} = {by_kernel}; the two differ by "
             f"{number(abs(first['difference']), 2)}. On the same permutations they give "
-            f"{listing([p_clause(first['p_distance']), p_clause(first['p_kernel'])])} "
+            f"{listing(pvalues)} "
             f"({routes.how}, n = {model.cases:,})."
         ),
         facts=((words[0], by_distance, "from distances"), (words[1], by_kernel, "from the kernel")),
         notes=tuple(notes),
         figures={
-            "profile": partial(_profile_figure, frame),
+            "profile": partial(_profile_figure, frame, routes.groups, routes.floor),
             "draws": partial(_draws_figure, draws, words),
         },
         about=About(
             f"The {words[0]} was computed from the distances between rows, to the power q. "
             f"Separately, {words[1]} was computed under the kernel ½(‖x‖^q + ‖y‖^q − ‖x − y‖^q) "
-            "that these distances induce. Both were tested on the same permutations.",
+            "that these distances induce. Both were tested on the same permutations." + EFFECT,
             (
                 "sejdinovic2013",
                 *(reference for test in tests for reference in test.about.references),
@@ -306,7 +317,7 @@ def _table(
     )
 
 
-def _profile_figure(frame: pd.DataFrame) -> Figure | None:
+def _profile_figure(frame: pd.DataFrame, groups: bool, floor: float | None) -> Figure | None:
     if len(frame) < 2:
         return None
     frame = frame.sort_values("exponent")
@@ -319,9 +330,17 @@ def _profile_figure(frame: pd.DataFrame) -> Figure | None:
         Dots(q, frame["p_distance"], label="distances", color=1),
     ]
     effects: list[Layer] = [Line(q, frame["effect"]), Dots(q, frame["effect"])]
+    seen = "means" if groups else "linear correlation"
+    caption = (
+        f"The effect is a correlation of the two sides' distances, from 0 to 1. {peak} Small "
+        f"exponents weigh fine structure, and 2 sees only {seen}."
+    )
+    if floor and (frame["p_kernel"] == floor).any():
+        pvalues.insert(0, Rule(y=floor, label="floor", dashed=False))
+        caption += f" No p-value can go below {p_number(floor)}, the floor for these permutations."
     return Figure(
         "The profile over exponents",
-        f"{peak} Small exponents weigh fine structure, and 2 sees only means.",
+        caption,
         [Panel(pvalues, axis, Axis("p-value", log=True)), Panel(effects, axis, Axis("effect"))],
     )
 

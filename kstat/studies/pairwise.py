@@ -24,6 +24,7 @@ from kstat.registry import lookup
 from kstat.render.text import omission_notes
 from kstat.results import About, Table
 from kstat.results.groups import GroupSummary
+from kstat.results.wording import noun
 from kstat.studies.directions import SignedEffects, group_differences, signed_effects
 from kstat.studies.family_table import family_table
 from kstat.studies.multiplicity import FamilyOptions, HypothesisFamily, PairResult, with_distances
@@ -163,11 +164,16 @@ def pairwise(
         "differ",
         f"Which groups of {model.blocks[1].name} differ in {model.blocks[0].name}{given}?",
         About("Each pair of groups was tested on its own rows.") + about,
-        (*model.notes, *omission_notes(model.n_dropped)),
+        (*model.notes, *omission_notes(model.n_dropped, noun(model))),
         signed,
+        factor=model.blocks[1].name,
     )
     differ = bool(table.frame["significant"].any())
-    return replace(table, groups=GroupSummary.of(model, differ, plan.alpha, groups=True))
+    summary = GroupSummary.of(model, differ, plan.alpha, groups=True)
+    if summary and differ:  # The widest gap may be that of a pair which is not significant.
+        first, second = (levels.index(table.frame[key].iloc[0]) for key in ("group1", "group2"))
+        summary = replace(summary, pair=(first, second))
+    return replace(table, groups=summary)
 
 
 def _fitted(plan: FamilyOptions, name: str) -> Call:

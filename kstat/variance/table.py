@@ -23,7 +23,7 @@ from kstat.render.text import omission_notes
 from kstat.results import About, Description, Details, NullDistribution, Table
 from kstat.results.data_figures import data_figure
 from kstat.results.ordination import ordination_figures, shown_rows
-from kstat.results.wording import rows_fact
+from kstat.results.wording import noun, plain, rows_fact
 from kstat.variance.design import EXACT_FIT, term_columns
 from kstat.variance.model import LinearModel, read_left
 from kstat.variance.nulls import against_f, judge
@@ -184,7 +184,7 @@ def anova(
         details += more
     squares, error = total * unit * unit, residual / total
     frame = pd.DataFrame(
-        [(t, q, r2 * squares, r2, _f(r2, q, error, df), p, kind) for t, q, r2, p, kind in rows],
+        [(t, q, r2 * squares, r2, _f(r2, q, error, df), p, kind) for t, q, r2, p, kind, _ in rows],
         columns=COLUMNS,
     )
     if frame["p_value"].isna().all():
@@ -204,11 +204,12 @@ def anova(
         rest=rest,
         n=model.cases,
         n_dropped=model.n_dropped,
-        summary=_finding(frame) + f" {ORDERS[by]}" * (len(terms) > 1),
+        summary=_finding(frame, {row[0] for row in rows if row[-1]})
+        + f" {ORDERS[by]}" * (len(terms) > 1),
         facts=(
             ("Explained", percent(1 - residual / total), "by the whole model"),
             *((name.capitalize(), number(float(v))) for name, v in details.parameters.items()),
-            rows_fact(model.cases, model.n_dropped),
+            rows_fact(model.cases, model.n_dropped, noun=noun(model)),
         ),
         notes=(*_model_notes(model, fitted), *overlap, *dict.fromkeys(details.notes)),
         figures={
@@ -241,22 +242,22 @@ def _each_once(about: About) -> About:
 def _tested(
     name: str, fitted: LinearModel, at: int, call: Call, rng: np.random.Generator
 ) -> tuple[tuple[Any, ...], Details]:
-    """A term's name, degrees of freedom, R², p-value and null; and what else to say of it."""
+    """A term's name, degrees of freedom, R², p-value, null and whether p is a bound; and more."""
     df, statistic = fitted.bases[at].shape[1], fitted.statistic(at, call.options.null)
     if not df:
         note = f"{name} has no test, as it is aliased: other terms already span all that it does."
         if fitted.scheme.strata is not None:
             note += " If it is constant within strata that are subjects, pass those as cluster=."
-        return (name, 0, 0.0, np.nan, ""), Details(notes=(note,))
+        return (name, 0, 0.0, np.nan, "", False), Details(notes=(note,))
     share = statistic.observed[0] / fitted.total
     if not statistic.weights.any():
         note = f"{name} has no test: the model leaves no replicates by which to judge it."
-        return (name, df, share, np.nan, ""), Details(notes=(note,))
+        return (name, df, share, np.nan, "", False), Details(notes=(note,))
     if abs(share) <= ROUNDING**2 or not statistic.reduced.squares.max() > ROUNDING**2:
-        return (name, df, 0.0, 1.0, ""), Details()
+        return (name, df, 0.0, 1.0, "", False), Details()
     null = judge(statistic, fitted.scheme, call.options, rng)
     details = null.details + Details(notes=tuple(_why_cautious(name, statistic, null)))
-    return (name, df, share, max(null.pvalue, SMALLEST_P), null.kind), details
+    return (name, df, share, max(null.pvalue, SMALLEST_P), null.kind, null.is_bound), details
 
 
 def _why_cautious(name: str, statistic: TermStatistic, null: NullDistribution) -> Iterator[str]:
@@ -276,7 +277,7 @@ def _why_cautious(name: str, statistic: TermStatistic, null: NullDistribution) -
 
 
 def _model_notes(model: ModelFrame, fitted: LinearModel) -> Iterator[str]:
-    yield from (*model.notes, *omission_notes(model.n_dropped))
+    yield from (*model.notes, *omission_notes(model.n_dropped, noun(model)))
     design = fitted.design
     if model.cluster is not None and design.clusters is not None:
         yield (
@@ -304,20 +305,25 @@ def _overlap(frame: pd.DataFrame, fitted: LinearModel, residual: float) -> Itera
         )
 
 
-def _finding(frame: pd.DataFrame) -> str:
+def _finding(frame: pd.DataFrame, bounded: set[str]) -> str:
     rows = list(zip(frame["term"], frame["r2"], frame["p_value"], strict=True))
     found = sorted((row for row in rows if row[2] <= 0.05), key=lambda row: -row[1])
     untested = [term for term, _, p in rows if np.isnan(p)]
     caveat = f" There is no test of {first_few(untested)}." if untested else ""
     if not found:
         return f"No {'tested ' * bool(caveat)}term shows an effect at the 5% level.{caveat}"
-    terms = [f"{term} (R² = {number(r2, 2)}, {p_clause(p)})" for term, r2, p in found[:3]]
+    terms = [f"{t} (R² = {number(r2, 2)}, {p_clause(p, t in bounded)})" for t, r2, p in found[:3]]
     more = [count(len(found) - 3, "more term")] if len(found) > 3 else []
     return f"At the 5% level there is an effect of {listing(terms + more)}.{caveat}"
 
 
 def _shares_figure(frame: pd.DataFrame) -> Figure:
     top = frame.nlargest(MOST_BARS, "r2")
-    axes = Axis("share of the sum of squares", unit="percent"), Axis(categories=list(top["term"]))
-    caption = f"{top['term'].iloc[0]} explains the most: R² = {number(top['r2'].iloc[0], 2)}."
+    axes = (
+        Axis("share of the sum of squares", unit="percent"),
+        Axis(categories=[*map(plain, top["term"])]),
+    )
+    caption = (
+        f"{plain(top['term'].iloc[0])} explains the most: R² = {number(top['r2'].iloc[0], 2)}."
+    )
     return Figure("What each term explains", caption, [Panel([row_bars(top["r2"])], *axes)])

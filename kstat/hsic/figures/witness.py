@@ -94,7 +94,9 @@ class WitnessGrid:
 def _spanning(column: Column, count: int) -> Floats:
     """Even places from the least value to the greatest, but for far outliers."""
     low, high = np.clip(window(column.values), column.values.min(), column.values.max())
-    return np.linspace(*((low, high) if low < high else window(column.values)), count)
+    if low >= high:
+        low, high = window(column.values)
+    return np.linspace(float(low), float(high), count)
 
 
 def _support(column: Column, places: Floats) -> Floats:

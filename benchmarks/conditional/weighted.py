@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.conditional.learned import FRESH, LEVEL
+from benchmarks.conditional.learned import LEVEL, TUNED
 from benchmarks.conditional.panels import EFFECTS, NULLS, Sized, choice, drawn, given
 from benchmarks.panels import Panel, Problem, kstat_method
 
@@ -59,7 +59,7 @@ POPULATIONS = {
     **{name: NULLS[name] for name in ("linear_1", "linear_10", "wave_2", "mixed_types")},
     "five_levels": drawn(partial(choice, levels=5), 2),
     "categories": categories,
-    "hinge_products_7": FRESH["hinge_products_7"],
+    "hinge_products_7": TUNED["hinge_products_7"],
 }
 WEIGHTED = {"kci_test": kstat_method("kci_test", weights="w")}
 IGNORED = {"weights ignored": kstat_method("kci_test")}

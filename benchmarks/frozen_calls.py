@@ -403,15 +403,16 @@ def add_learning():
 
 
 def add_dask():
-    test = partial(add, "dask", n=21_000, data=partitioned, n_resamples=DEFAULT)
+    test = partial(add, "dask", n=510_000, data=partitioned, n_resamples=DEFAULT)
     test("hsic_test", "plain/spectral", "y ~ x")
     test("hsnic_test", "plain/spectral", "y ~ x")
-    test("dcov_test", "missing/gamma", "gappy ~ x", n=24_000, null="gamma")
+    test("dcov_test", "missing/gamma", "gappy ~ x", null="gamma")
     test("mmd_test", "groups/unbiased", "y ~ arm", estimator="unbiased")
     test("energy_test", "groups/spectral", "y ~ three")
-    test("kernel_test", "plain/median", "y ~ x")
+    test("kernel_test", "plain/table", "y ~ x")
     test("kernel_test", "plain/in-memory", "y ~ x", n=100)
-    test("hsic_test", "strata/refused", "y ~ x | arm")
+    test("hsic_test", "strata/table", "y ~ x | arm")
+    test("kci_test", "given/sums", "y ~ x | x2")
 
 
 add_independence()

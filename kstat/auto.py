@@ -142,8 +142,8 @@ def _plain_test(call: Call, model: ModelFrame) -> tuple[KernelTest, ModelFrame]:
     for response, groups in ((left, right), (right, left)):
         if _makes_groups(groups, model.cases):
             return MMD, replace(model, blocks=(response, groups))
-    # A kernel or a bandwidth may be meant for both sides, and a partition may hold a third value.
-    is_open = not {"kernel", "bandwidth"} & call.changed.keys() and model.partitions is None
+    # A kernel or a bandwidth may be meant for both sides.
+    is_open = not {"kernel", "bandwidth"} & call.changed.keys()
     for response, groups in ((left, right), (right, left)):
         if is_open and has_two_values(groups):
             return MMD, replace(model, blocks=(response, Block((as_groups(groups),))))

@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import signal
+import threading
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -11,15 +13,25 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import kstat
 from kstat import KstatError
-from kstat.runtime.partitions import Partitions, select
+from kstat.hsic.rounding import Table
+from kstat.kernels.cells import Cells
+from kstat.regression.partitioned import Moments
+from kstat.runtime.partitions import Partitions
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
 
 N = 24_000
+
+
+@pytest.fixture(autouse=True)
+def too_large_for_memory(monkeypatch):
+    monkeypatch.setattr("kstat.formula.partitioned.FITTING_VALUES", 1000)
+    monkeypatch.setattr("kstat.formula.partitioned.SAMPLE_ROWS", 4000)
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +43,8 @@ def frame():
     rows["arm"] = (rng.random(N) < 0.3).astype(int)
     rows["size"] = pd.cut(rng.random(N), [0, 0.1, 0.6, 1], labels=["s", "m", "l"])
     rows["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(999, size=N), "D")
+    rows["weight"], rows["cases"] = rng.lognormal(0, 0.7, N), rng.integers(4, size=N)
+    rows["e"], rows["f"] = rng.normal(size=(2, N))
     rows.loc[::50, "y"] = np.nan
     return rows
 
@@ -43,117 +57,226 @@ def awkwardly_split(frame):
     return dd.from_delayed(pieces, meta=rows[:0])
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, rel=1e-6):
     assert (found.n, found.n_dropped) == (expected.n, expected.n_dropped)
-    assert found.statistic == pytest.approx(expected.statistic, rel=1e-6)
-    assert found.pvalue == pytest.approx(expected.pvalue, rel=1e-5)
-    assert dict(found.parameters) == pytest.approx(dict(expected.parameters), rel=1e-6)
-    for name, value in found.estimate.items():
-        assert value == pytest.approx(expected.estimate[name], rel=1e-5, abs=1e-12)
+    assert found.statistic == pytest.approx(expected.statistic, rel=rel)
+    assert found.pvalue == pytest.approx(expected.pvalue, rel=10 * rel)
+
+
+def assert_as_strong(found, expected):
+    """Both p-values are tiny, and alike on the scale of a normal deviate."""
+    assert (found.n, found.n_dropped) == (expected.n, expected.n_dropped)
+    assert expected.pvalue < 1e-6
+    assert stats.norm.isf(found.pvalue) == pytest.approx(stats.norm.isf(expected.pvalue), rel=0.15)
 
 
 @pytest.mark.parametrize(
-    ("test", "formula", "options"),
+    ("test", "formula", "options", "rel"),
     [
-        (kstat.hsic_test, "y ~ x + flat", {}),
-        (kstat.hsic_test, "y + size ~ day + g", {"rank": 20, "null": "gamma"}),
-        (kstat.hsic_test, "abs(w) ~ g + C(arm)", {"bandwidth": 0.5}),
-        (kstat.hsnic_test, "y ~ w", {"rank": 10}),
-        (kstat.dcov_test, "y ~ x + w", {"rank": 20}),
-        (kstat.mmd_test, "y ~ arm", {"estimator": "unbiased"}),
-        (kstat.energy_test, "y + x ~ g + arm", {"rank": 20}),
+        (kstat.hsic_test, "y ~ x + flat", {"bandwidth": 1.5}, 1e-4),
+        (kstat.hsic_test, "y + size ~ day + g", {"rank": 40, "null": "gamma"}, 0.1),
+        (kstat.hsic_test, "abs(w) ~ g + C(arm)", {"bandwidth": 0.5}, 1e-4),
+        (kstat.hsic_test, "C(w) ~ g + C(arm)", {"kernel": "delta"}, 1e-6),
+        (kstat.hsnic_test, "y ~ w", {"bandwidth": 2.0}, 0.01),
+        (kstat.dcov_test, "y ~ x + w", {"rank": 40}, 0.1),
+        (kstat.mmd_test, "y ~ arm", {"estimator": "unbiased", "bandwidth": 1.0}, 1e-4),
+        (kstat.energy_test, "y + x ~ g + arm", {"rank": 40}, 0.1),
     ],
 )
-def test_partitions_give_the_in_memory_answer(frame, test, formula, options):
+def test_fixed_kernels_give_the_in_memory_answer(frame, test, formula, options, rel):
+    """It is the same but for the bandwidths and landmarks that the sample gives."""
     options = {"null": "spectral", **options}
     found = test(formula, awkwardly_split(frame), **options)
-    assert_same(found, test(formula, frame, **options))
+    assert_same(found, test(formula, frame, **options), rel)
     assert "10 Dask partitions" in found.method
 
 
-def test_kernel_test_chooses_and_its_result_stands_alone(frame):
-    found = kstat.kernel_test("g ~ . - day - size - w - arm - x", awkwardly_split(frame))
-    assert_same(found, kstat.mmd_test("y ~ g", frame, null="spectral"))
-    copy = pickle.loads(pickle.dumps(found))
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("I(e + 0.2 * sin(9 * x)) ~ x", {}),
+        ("I(e + 0.06 * (g == 'a') * e) ~ g", {}),
+        ("I(e + 0.05 * x) ~ x", {"counts": "cases"}),
+        ("I(e + sin(3 * x)) ~ I(f + sin(3 * x) + 0.05 * e) | x", {}),
+        ("I(e + sin(3 * x)) ~ I(f + x + 0.05 * e * e) | x + g", {}),
+        ("I(e + x * w) ~ I(f + x * w + 0.06 * e) | x + w", {"weights": "weight"}),
+    ],
+)
+def test_the_default_finds_what_it_finds_in_memory(frame, formula, options):
+    found = kstat.kernel_test(formula, awkwardly_split(frame), rng=1, **options)
+    expected = kstat.kernel_test(formula, frame, rng=1, **options)
+    assert_as_strong(found, expected)
+    assert found.n_effective == pytest.approx(expected.n_effective)
+
+
+def test_the_sample_shows_what_is_finer_than_the_cells(frame):
+    found = kstat.kernel_test("I(sin(900 * x) + e / 3) ~ x", awkwardly_split(frame), rng=1)
+    assert found.pvalue < 1e-20
+    assert found.n == N
+
+
+def test_strata_and_weights_change_the_question(frame):
+    """x moves y only between the strata, or only by way of the weights."""
+    shift = 50 * (frame.g == "a")
+    rows = awkwardly_split(frame.assign(y=frame.e + shift, x=frame.x + shift))
+    assert kstat.kernel_test("y ~ x | g", rows, rng=1, n_resamples=199).pvalue > 0.05
+    within = kstat.kernel_test("I(y + x / 20) ~ x | g", rows, rng=1, n_resamples=199)
+    assert within.pvalue == 0.005
+    rows = frame.assign(weight=frame.weight * (1 + (frame.e * frame.x > 0)))
+    found = kstat.kernel_test("e ~ x", awkwardly_split(rows), weights="weight", rng=1)
+    assert found.pvalue < 0.001
+    assert found.n_effective == pytest.approx(rows.weight.sum() ** 2 / (rows.weight**2).sum())
+
+
+def test_a_tiny_group_gets_its_exact_null(frame):
+    """One row is as likely to have any rank, so the p-value of a linear kernel is its rank."""
+    farthest = np.argsort(-np.abs(frame.e - frame.e.mean()).to_numpy())
+    rows = frame.assign(alone=np.arange(N) == farthest[N // 20])
+    found = kstat.mmd_test("e ~ alone", awkwardly_split(rows), kernel="linear", rng=1)
+    assert found.null.kind == "permutation"
+    assert found.pvalue == pytest.approx(0.05, abs=0.015)
+
+
+def test_what_z_does_to_both_sides_is_removed_on_all_rows(frame):
+    """The step is too faint for the sample's learners, and the curve is not."""
+    effect = np.sin(2 * frame.x) + 0.25 * np.sign(np.sin(40 * frame.x))
+    rows = awkwardly_split(frame.assign(y=frame.e + effect, w=frame.f + effect))
+    assert kstat.kci_test("y ~ w | x", rows).pvalue > 0.01
+
+
+def test_each_variable_is_tested_against_the_rest(frame):
+    rows = awkwardly_split(frame.assign(y=frame.e + 0.1 * frame.x))
+    assert kstat.hsic_test("~ y + x + g", rows, rank=20).pvalue < 1e-20
+
+
+@pytest.mark.parametrize("formula", ["g ~ y", "y ~ w | x"])
+def test_a_result_stands_alone(frame, formula):
+    copy = pickle.loads(pickle.dumps(kstat.kernel_test(formula, awkwardly_split(frame), rng=1)))
     assert copy.conf_int[0] <= copy.estimate["effect"] <= copy.conf_int[1]
     assert "23,520" in copy.report().html
 
 
-def test_few_rows_are_tested_in_memory(frame):
-    found = kstat.dcov_test("y ~ x", dd.from_pandas(frame[:90], npartitions=4), rng=1)
-    assert_same(found, kstat.dcov_test("y ~ x", frame[:90], rng=1))
+@pytest.mark.parametrize("rows", [90, 3000])
+def test_few_rows_are_tested_in_memory(frame, rows):
+    few = frame[["y", "x", "e"]][:rows]
+    found = kstat.kernel_test("y ~ . - e", dd.from_pandas(few, npartitions=4), rng=1)
+    assert_same(found, kstat.kernel_test("y ~ x", few, rng=1))
+
+
+@settings(derandomize=True, deadline=None, max_examples=25, database=None)
+@given(st.lists(st.tuples(st.integers(0, 3), st.floats(0.01, 100)), min_size=1))
+def test_a_table_keeps_each_cells_cases_and_weights(rows):
+    keys, weights = map(np.array, zip(*rows, strict=True))
+    table, even = Table.of((4, 1, 1), keys, [weights**k for k in range(3)]).evenly_weighted()
+    assert even.min() > 0
+    for k in range(3):
+        found = np.bincount(table.keys, table.counts * even**k)
+        np.testing.assert_allclose(found, np.bincount(keys, weights**k), rtol=1e-6)
+
+
+def test_cells_keep_a_long_tailed_column_and_a_rare_value():
+    values = np.random.default_rng(0).standard_cauchy((5000, 1))
+    cells = Cells.of(values, 6)
+    assert stats.spearmanr(cells(values), values).statistic > 0.999
+    assert cells(np.array([[-1e300], [1e300]])).tolist() == [0, cells.count - 1]
+    rare = (np.arange(5000) < 2)[:, None] * 1.0
+    assert np.bincount(Cells.of(rare, 6)(rare)).tolist() == [4998, 2]
+
+
+def test_merged_moments_give_weighted_least_squares():
+    rng = np.random.default_rng(0)
+    values, cells, mass = rng.normal(size=(200, 4)), rng.integers(5, size=200), rng.random(200)
+    halves = (Moments.empty(4, 6).add(values[at::2], cells[at::2], mass[at::2]) for at in (0, 1))
+    fit = (next(halves) + next(halves)).fit(1)
+    design = np.column_stack([values[:, :3], np.eye(5)[cells]])
+    roots = np.sqrt(mass)[:, None]
+    expected = design @ np.linalg.lstsq(design * roots, values[:, 3:] * roots)[0]
+    np.testing.assert_allclose(fit(values[:, :3], cells), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y ~ x | g", {}, r"conditioning with \|"),
-        ("~ y + x + w", {}, "one-sided"),
+        ("y ~ w | x", {"bandwidth": 1.0}, "bandwidth=1.0"),
+        ("y ~ w | x", {"null": "permutation"}, "null='permutation'"),
         ("y ~ rank(x)", {}, r"rank\(\)"),
         ("y ~ text(g)", {}, r"text\(\)"),
-        ("y ~ x", {"null": "permutation"}, "null='permutation'"),
+        ("y ~ x", {"null": "bootstrap"}, "null='bootstrap'"),
         ("y ~ x", {"cluster": "g"}, "cluster="),
         ("y ~ x", {"rank": "full"}, "rank='full'"),
-        ("y ~ x", {"bandwidth": "adaptive"}, "bandwidth="),
         ("y ~ x", {"na_action": "raise"}, "480 in y"),
         ("y ~ flat", {}, "'flat' is constant"),
         ("y ~ log(x)", {}, "undefined"),
         ("y ~ C(x)", {}, "2,000 levels"),
-        ("y ~ I(x > 3.5)", {}, "needs permutations"),
     ],
 )
 def test_what_cannot_be_done_is_refused_by_name(frame, formula, options, message):
     with pytest.raises(KstatError, match=message):
-        kstat.hsic_test(formula, dd.from_pandas(frame, npartitions=2), **options)
+        kstat.kernel_test(formula, dd.from_pandas(frame, npartitions=2), **options)
 
 
 def test_other_functions_name_dask(frame):
     with pytest.raises(KstatError, match="Dask"):
         kstat.t_test("y ~ arm", dd.from_pandas(frame, npartitions=2))
+    with pytest.raises(KstatError, match="Dask DataFrame; use kci_test"):
+        kstat.hsnic_test("y ~ w | x", dd.from_pandas(frame, npartitions=2))
 
 
-@settings(derandomize=True, deadline=None, max_examples=25, database=None)
-@given(
-    st.lists(st.lists(st.integers(0, 40), min_size=1), min_size=1, max_size=4), st.integers(1, 9)
-)
-def test_selection_agrees_with_a_sort(pieces, step):
-    keys = np.sort(np.concatenate(pieces)).astype(float)
-    ranks = np.arange(len(keys))[::step]
-    sorted_keys = Partitions(tuple(dask.delayed(np.sort(piece) / 1) for piece in pieces))
-    with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="synchronous"):
-        patch.setattr("kstat.runtime.partitions.PROBES", 3)
-        np.testing.assert_array_equal(select(sorted_keys, len(keys), ranks), keys[ranks])
+def test_a_pass_ends_at_an_interrupt_without_waiting_for_its_tasks():
+    released, started = threading.Event(), []
+
+    def work(piece):
+        started.append(piece)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        released.wait(60)
+
+    with pytest.raises(KeyboardInterrupt):
+        Partitions(tuple(map(dask.delayed, range(50))), 1).map(work).merge("Waiting")
+    released.set()
+    assert len(started) == 1
+
+
+def test_data_that_change_between_passes_are_refused(frame):
+    readings = []
+
+    def shrinking(partition):
+        readings.append(0)
+        return partition[len(readings) :]
+
+    rows = dd.from_pandas(frame, npartitions=1).map_partitions(shrinking, meta=frame[:0])
+    with pytest.raises(KstatError, match="other rows when it was read again"):
+        kstat.kernel_test("e ~ x", rows)
 
 
 def test_a_cluster_survives_the_loss_of_a_worker(frame, tmp_path):
     distributed = pytest.importorskip("distributed")
 
-    def die_at_the_fifth_reading(partition, log):
+    def die_at_the_third_reading(partition, log):
         if len(partition) and partition.index[0] == 0:
             with open(log, "a") as file:
                 file.write("x")
-            if len(Path(log).read_text()) == 5:
+            if len(Path(log).read_text()) == 3:
                 os._exit(1)
         return partition
 
     log = tmp_path / "readings"
     data = dd.from_pandas(frame, npartitions=4)
-    data = data.map_partitions(partial(die_at_the_fifth_reading, log=log), meta=data)
+    data = data.map_partitions(partial(die_at_the_third_reading, log=log), meta=data)
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster):
-        found = kstat.hsic_test("y ~ x", data)
-    assert len(log.read_text()) > 5
-    assert_same(found, kstat.hsic_test("y ~ x", frame, null="spectral"))
+        found = kstat.hsic_test("y ~ x", data, bandwidth=1.0)
+    assert len(log.read_text()) > 3
+    assert_same(found, kstat.hsic_test("y ~ x", frame, bandwidth=1.0, null="spectral"), 1e-4)
 
 
 def test_ordered_categories_mean_the_same_in_every_partition(frame):
     kids = pd.cut(frame.x, [-9, -0.5, 0.5, 9], labels=["0", "1", "2+"])
     rows = frame.assign(kids=kids)
     found, expected = (
-        kstat.hsic_test("y ~ as.numeric(kids)", data, null="spectral")
+        kstat.hsic_test("y ~ as.numeric(kids)", data, bandwidth=1.0, null="spectral")
         for data in (awkwardly_split(rows), rows)
     )
-    assert_same(found, expected)
+    assert_same(found, expected, 1e-4)
     halves = rows[:9000], rows[9000:].assign(kids=kids.cat.reorder_categories(["2+", "1", "0"]))
     mixed = dd.from_delayed(list(map(dask.delayed, halves)), meta=rows[:0], verify_meta=False)
     with pytest.raises(KstatError, match="'kids' has other ordered categories"):

@@ -6,6 +6,7 @@ import numpy as np
 
 from kstat.arrays import Integers
 from kstat.codes import FEW_LEVELS, dense_codes
+from kstat.errors import KstatError
 from kstat.formula import ModelFrame
 
 # Rows that tie in one block are no copies if the other blocks tie as well this often by chance.
@@ -19,12 +20,17 @@ MOST_ROWS, MOST_MATRIX_ROWS, ROWS_A_ROW = 50_000, 2000, 4
 def are_exchangeable(model: ModelFrame) -> bool:
     """Whether each row is one independent case, and all weigh the same."""
     is_even = model.weights is None or not np.ptp(model.weights)
-    return model.has_independent_rows and model.counts is None and is_even
+    return model.has_independent_rows and model.counts is None and is_even and not model.partitions
 
 
 def as_cases(model: ModelFrame) -> ModelFrame:
     """The design with copies counted once, or else with its counts `spread_out`."""
     if model.has_independent_rows and (codes := _copies(model)) is not None:
+        if model.partitions:
+            raise KstatError(
+                "many rows are exact copies of others, which would pass for dependence and cannot "
+                "be counted once on a Dask DataFrame; pass data.drop_duplicates()"
+            )
         return _counted_once(model, codes)
     return spread_out(model)
 

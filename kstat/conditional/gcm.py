@@ -22,6 +22,7 @@ from kstat.conditional.arrangement import Arrangement
 from kstat.conditional.bias import Sides, bias_corrected
 from kstat.conditional.cases import are_exchangeable
 from kstat.conditional.figures import component_spectra, components_figure
+from kstat.conditional.partitioned import partitioned_sums
 from kstat.conditional.scores import ScoreSums, components
 from kstat.errors import KstatError
 from kstat.formula import ModelFrame
@@ -89,6 +90,8 @@ def gcm_result(call: Call, model: ModelFrame, sides: Sides | None = None) -> HTe
     require_fitting_null(statistic, scheme, options.null)
     if adjustment.is_trivial:
         return adjustment.result(call, TITLE, adjustment.trivial_null(), Details(about=GCM_ABOUT))
+    if model.partitions:
+        statistic = replace(statistic, summed=partitioned_sums(adjustment))
     if not statistic.sums:
         raise KstatError(
             f"{model.blocks[0].name} and {model.blocks[1].name} never both vary at one value of "
@@ -128,7 +131,8 @@ class KernelGCM(Statistic):
     """The strongest of the components, for two sides that z does not determine.
 
     With ``gamma`` the components have gamma laws. Rows may be permuted within ``strata``. If the
-    sides are ``flipped``, the first is the formula's x.
+    sides are ``flipped``, the first is the formula's x. If they hold only a sample, the components
+    are ``summed`` over all rows, without and with the correction for bias.
     """
 
     nulls = KERNEL_NULLS
@@ -138,9 +142,12 @@ class KernelGCM(Statistic):
     gamma: bool = False
     strata: Strata | None = None
     flipped: bool = False
+    summed: tuple[list[ScoreSums], list[ScoreSums]] | None = None
 
     @cached_property
     def _uncorrected(self) -> list[ScoreSums]:
+        if self.summed:
+            return self.summed[0]
         every = map(ScoreSums.of, components(*self.sides))
         return [sums for sums in every if sums.covariance.trace() > 0]
 
@@ -157,6 +164,8 @@ class KernelGCM(Statistic):
     @cached_property
     def sums(self) -> list[ScoreSums]:
         """The components, after the correction for bias."""
+        if self.summed:
+            return self.summed[1]
         if self.sides[0].z.is_saturated:
             return self._uncorrected
         wanted = list(self._uncorrected_pvalues < WORTH_CORRECTING)

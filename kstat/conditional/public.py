@@ -14,7 +14,9 @@ from kstat.conditional.bias import Sides
 from kstat.conditional.cases import are_exchangeable, as_cases, spread_out
 from kstat.conditional.gcm import KernelGCM, gcm_result
 from kstat.conditional.operators import CONDITIONAL_HSNIC, HSCONIC, Norm, norm_result
+from kstat.conditional.partitioned import for_partitions
 from kstat.conditional.residuals import Residuals
+from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.formula.parse import parse
 from kstat.grams.routes import Rank
@@ -122,7 +124,7 @@ def kci_test(
     (0.8, True)
     """
     call = Call.of(kci_test, locals())
-    return run_kci(call, call.model_frame())
+    return run_kci(call, call.model_frame(partitioned=True))
 
 
 @entry_point
@@ -202,7 +204,9 @@ def hsconic_test(
 def run_kci(call: Call, model: ModelFrame) -> HTest:
     """Carry out `kci_test` for a call of this or another function."""
     model = _checked(call, model)
-    return run(HSIC, call, model) if model.given is None else gcm_result(call, model)
+    if model.given is None:
+        return run(HSIC, call, model)
+    return gcm_result(call, for_partitions(call, model) if model.partitions else model)
 
 
 def run_conditional_hsnic(call: Call, model: ModelFrame) -> HTest:
@@ -211,6 +215,8 @@ def run_conditional_hsnic(call: Call, model: ModelFrame) -> HTest:
 
 
 def _run_norm(norm: Norm, call: Call, model: ModelFrame) -> HTest:
+    if model.partitions:
+        raise KstatError(f"{norm.name} given z cannot run on a Dask DataFrame; use kci_test")
     if are_exchangeable(model):
         return norm_result(norm, call, model)
     rows = "weighted rows" if model.counts is None else "so many cases"

@@ -198,6 +198,13 @@ class ScoreSums:
             total += part_total
             outer += part_outer
             fourth += float(lengths @ lengths)
+        return cls.of_sums(component, n, total, outer, fourth)
+
+    @classmethod
+    def of_sums(
+        cls, component: Component, n: int, total: Floats, outer: Floats, fourth: float
+    ) -> "ScoreSums":
+        """From Σ s, Σ ss' and Σ‖s‖⁴ over n rows."""
         scales = _scales(component, outer.diagonal() + 1e-12 * n)
         covariance = outer * scales * scales[:, None] / n
         return cls(component, float(total @ total) / n, total, scales, covariance, fourth / n**2)

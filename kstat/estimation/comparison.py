@@ -138,6 +138,8 @@ def _population(model: ModelFrame) -> Population:
 
 def effective_size(model: ModelFrame) -> float | None:
     """Kish's (Σw)²/Σw², if there are weights."""
+    if model.partitions:
+        return model.partitions.n_effective
     if model.weights is None:
         return None
     masses = Masses.of(model.counts, model.weights)

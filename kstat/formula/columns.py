@@ -108,8 +108,8 @@ def as_table(data: Any, wanted: Collection[str] | None = None, short: int = 0) -
     if is_dask(data):
         raise KstatError(
             "This function cannot take a Dask DataFrame; pass data.compute(). Only kernel_test, "
-            "mmd_test, energy_test, hsic_test, dcov_test and hsnic_test run on partitions, "
-            "and only with a formula."
+            "mmd_test, energy_test, hsic_test, dcov_test, hsnic_test and kci_test run on "
+            "partitions, and only with a formula."
         )
     if _library(data) == "pyarrow" and is_table(data):
         if len(set(data.column_names)) < data.num_columns:

@@ -142,13 +142,28 @@ class Block:
 
 
 class PartitionedRows(Protocol):
-    """The ``n`` complete rows of a Dask DataFrame, which stay where they are."""
+    """The ``n`` complete cases of a Dask DataFrame, which stay where they are.
+
+    The first ``n_random`` rows of the model frame are a random sample of its rows.
+    """
 
     @property
     def n(self) -> int: ...
 
-    def blocks(self, like: tuple[Block, ...]) -> Partitions:
-        """These blocks on the complete rows of each partition."""
+    @property
+    def n_effective(self) -> float | None: ...
+
+    @property
+    def n_random(self) -> int: ...
+
+    @property
+    def n_partitions(self) -> int: ...
+
+    def read(self, like: tuple[Block, ...]) -> Partitions:
+        """For each partition, a model frame of these blocks with its counts and weights."""
+
+    def require_unchanged(self, cases: float) -> None:
+        """Refuse data in which a later pass has found another number of cases."""
 
 
 @dataclass(eq=False)
@@ -156,7 +171,8 @@ class ModelFrame:
     """A formula evaluated on the complete rows of a frame.
 
     ``blocks`` is (left, right) for ``y ~ x``, and one block a term for ``~ a + b + c``. Where
-    there are ``partitions``, the blocks hold a sample that stands for them.
+    there are ``partitions``, the blocks hold a sample that stands for them, whose ``weights``
+    include any counts.
 
     ``counts`` (whole) and ``weights`` (in the user's scale) are above 0, one for each row. With
     counts, ``n_dropped``, ordinal mid-ranks and the notes are those of the expanded table.

@@ -1,8 +1,8 @@
-"""The model frame of a Dask DataFrame, from one pass that leaves a small frame to stand for it.
+"""The model frame of a Dask DataFrame, in which a small frame stands for all the rows.
 
-The stand-in is a random sample, and beside it one row for each level and each extreme. Whatever is
-decided on it, such as types, levels and what is constant, thus holds for all rows. The sample is
-the rows with the lowest of uniform random keys, so samples of partitions merge into one of all.
+A first pass counts the rows, and brings them all back if they are few. A second takes the stand-in:
+a random sample, and after it one row for each level and each extreme. Whatever is decided on it,
+such as types, levels and what is constant, thus holds for all rows.
 """
 
 from collections import Counter
@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import midranks_of
+from kstat.codes import FEW_LEVELS, are_levels, dense_codes, owners
 from kstat.errors import KstatError, first_few
 from kstat.formula.counts import MOST_COLUMNS
+from kstat.formula.design import Design
 from kstat.formula.evaluate import block_like, evaluate, levels_by_row
 from kstat.formula.frame import Frame
 from kstat.formula.functions import FUNCTIONS
-from kstat.formula.model_frame import Block, ModelFrame, Recipe, Variable, as_groups
+from kstat.formula.model_frame import Block, ModelFrame, Recipe, Variable
 from kstat.formula.rows import (
     complete_rows,
     count_gaps,
@@ -29,11 +30,53 @@ from kstat.formula.rows import (
 )
 from kstat.formula.source import Source, build_model_frame
 from kstat.formula.terms import SHIFTS, Term, Terms, tidy_text
+from kstat.masses import weighed
 from kstat.runtime.partitions import Partitions
 
-# Kernels are fitted on so many rows. It is set by judgement, and no panel of benchmarks checks it.
-SAMPLE_ROWS = 20_000
+# These are set by judgement, for memory and time. Data of so many values are tested in memory.
+FITTING_VALUES = 1_000_000
+# The sample has so many rows, or fewer if they would hold more than so many values.
+SAMPLE_ROWS, SAMPLE_VALUES = 100_000, 4_000_000
 MOST_LEVELS = 2000
+# Data that were simulated with the partition's number as a seed must not meet their own stream.
+SALT = 0x6B73746174
+
+
+def scan_partitions(
+    formula: str, data: Any, groups: bool, n_jobs: int | None, **options: Any
+) -> ModelFrame:
+    """The ``options`` are those of `Source`. If all rows came back, there are no ``partitions``."""
+    source = Source(formula, pd.DataFrame(columns=data.columns, dtype=float), **options)
+    reader = _Reader((*source.blocks, source.given), source.design, groups)
+    for term in reader.terms:
+        _require_row_by_row(term)
+    used = {name for term in reader.terms for name in term.columns}
+    columns = [key for key in data.columns if tidy_text(key) in used]
+    frames = Partitions(tuple(data[columns].to_delayed()), n_jobs)
+    census: _Census = frames.map(reader.census, FITTING_VALUES).merge("Counting rows")
+    require_rows(census.cases, census.total, census.gaps, options["na_action"])
+    share = min(SAMPLE_ROWS, SAMPLE_VALUES / len(columns)) / census.rows
+    if census.frame is None:
+        found = frames.numbered().map(reader.extract, share).merge("Sampling", reader.join)
+        rows = _stacked(found.sample, found.representatives)
+    else:
+        rows = census.frame
+        if len(columns) < len(data.columns) <= MOST_COLUMNS and len(rows) <= SAMPLE_ROWS:
+            Source(formula, data.compute(), **options)  # It may be a table of counts.
+    # Columns that the formula only takes out of the dot were not read.
+    rows = rows.assign(**{name: 0 for name in source.frame.names if name not in used})
+    model = build_model_frame(formula, rows, groups=groups, **options)
+    if census.frame is None:
+        model = _with_losses(model, census)
+    if census.frame is not None or share >= 1:
+        return model.noted(
+            f"The Dask DataFrame has only {census.rows:,} complete rows, which were tested in "
+            "memory."
+        )
+    total, square = census.weights
+    effective = float(total**2 / square) if source.design.weights else None
+    partitions = _DaskRows(census.cases, effective, len(found.sample), frames, reader)
+    return replace(model, weights=model.mass, counts=None, partitions=partitions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,168 +84,210 @@ class _DaskRows:
     """The `PartitionedRows` of a Dask DataFrame."""
 
     n: int
+    n_effective: float | None
+    n_random: int
     frames: Partitions
-    terms: Terms
+    reader: "_Reader"
 
-    def blocks(self, like: tuple[Block, ...]) -> Partitions:
-        """These blocks on the complete rows of each partition."""
+    @property
+    def n_partitions(self) -> int:
+        return len(self.frames.pieces)
+
+    def read(self, like: tuple[Block, ...]) -> Partitions:
         patterns = [Block(tuple(map(Variable.without_rows, block.variables))) for block in like]
-        return self.frames.map(_read_blocks, self.terms, patterns)
+        return self.frames.map(self.reader.model_frame, patterns)
+
+    def require_unchanged(self, cases: float) -> None:
+        if round(cases) != self.n:
+            raise KstatError(
+                "The Dask DataFrame gave other rows when it was read again. Pass data.persist()."
+            )
 
 
 @dataclass(frozen=True, eq=False)
-class _Extract:
-    """The kept rows of some partitions, with their random keys, and counts over all rows.
+class _Census:
+    """The complete ``rows`` of some partitions, their ``cases``, and the ``total`` of all cases.
 
-    ``levels`` counts each term's levels in the complete rows, and ``seen`` has those of all rows.
+    ``weights`` is their sum and that of their squares. ``lost`` counts each term's levels in the
+    other rows, and ``orders`` has the columns' ordered categories. ``frame`` holds the partitions
+    themselves, as long as they have ``room``.
     """
 
-    frame: pd.DataFrame
-    keys: Floats
+    rows: int
+    cases: int
     total: int
-    complete: int
+    weights: Floats
     gaps: Counter[str]
-    levels: Counter[tuple[str, str]]
+    lost: Counter[tuple[str, str]]
     orders: dict[str, tuple[str, ...] | None]
-    seen: set[tuple[str, str]]
+    frame: pd.DataFrame | None
+    room: int
 
-
-def scan_partitions(
-    formula: str, data: Any, *, groups: bool, na_action: str, n_jobs: int | None
-) -> ModelFrame:
-    """Read every partition once. The formula must have two sides and no bar.
-
-    If the stand-in holds every complete row, the model frame has no ``partitions``.
-    """
-    source = Source(formula, pd.DataFrame(columns=data.columns), na_action=na_action)
-    for term in source.terms:
-        _require_row_by_row(term)
-    used = {name for term in source.terms for name in term.columns}
-    columns = [key for key in data.columns if tidy_text(key) in used]
-    frames = Partitions(tuple(data[columns].to_delayed()), n_jobs)
-    scan = _Scan(source.blocks, groups)
-    whole = frames.numbered().map(scan.extract).merge(scan.join)
-    require_rows(whole.complete, whole.total, whole.gaps, na_action)
-    if whole.total <= SAMPLE_ROWS and len(columns) < len(data.columns) <= MOST_COLUMNS:
-        Source(formula, data.compute())  # It may be a table of counts.
-    # Columns that the formula only takes out of the dot were not read.
-    stand_in = whole.frame.assign(**{name: 0 for name in source.frame.names if name not in used})
-    model = build_model_frame(formula, stand_in, groups=groups)
-    blocks = tuple(
-        Block(tuple(_ranked(variable, whole.levels) for variable in block.variables))
-        for block in model.blocks
-    )
-    lost: dict[str, list[str]] = {name: [] for name, _ in whole.levels}
-    for name, level in sorted(whole.seen - whole.levels.keys()):
-        lost.get(name, []).append(level)
-    notes = lost_level_notes(lost, whole.gaps) + lost_row_notes(
-        whole.complete, whole.total, whole.gaps
-    )
-    rows = _DaskRows(whole.complete, frames, source.terms) if model.n < whole.complete else None
-    n_dropped = whole.total - whole.complete
-    return replace(model, blocks=blocks, n_dropped=n_dropped, partitions=rows).noted(*notes)
-
-
-@dataclass(frozen=True)
-class _Scan:
-    blocks: tuple[Terms, ...]
-    groups: bool
-
-    def extract(self, numbered: tuple[int, pd.DataFrame]) -> _Extract:
-        position, partition = numbered
-        frame = Frame(partition)
-        terms = [term for block in self.blocks for term in block]
-        rows = complete_rows(terms, frame)
-        keys = np.random.default_rng(position).random(len(rows))
-        blocks = self._evaluate(frame, rows)
-        kept = _kept(blocks, keys)
-        levels: Counter[tuple[str, str]] = Counter()
-        for v in (v for block in blocks for v in block.variables if v.kind == "nominal"):
-            for level, count in zip(v.levels, np.bincount(v.values).tolist(), strict=True):
-                levels[v.name, level] = count
-        sizes = len(partition), len(rows)
-        gaps = Counter(count_gaps(terms, frame))
-        columns = (frame[name] for term in terms for name in term.columns)
-        orders = {c.name: c.levels if c.ordered else None for c in columns if not c.is_empty}
-        seen = {
-            (term.name, level)
-            for side, block in enumerate(self.blocks if len(rows) < len(partition) else ())
-            for term in block
-            for level in levels_by_row(term, frame, self.groups and side == 1)[1][: MOST_LEVELS + 1]
-        }
-        chosen = partition.iloc[rows[kept]]
-        return _Extract(chosen, keys[kept], *sizes, gaps, levels, orders if len(rows) else {}, seen)
-
-    def join(self, a: _Extract, b: _Extract) -> _Extract:
-        from dask.dataframe.dispatch import concat
-
-        for name in a.orders.keys() & b.orders.keys():
-            if a.orders[name] != b.orders[name]:
+    def __add__(self, other: "_Census") -> "_Census":
+        for name in self.orders.keys() & other.orders.keys():
+            if self.orders[name] != other.orders[name]:
                 raise KstatError(
                     f"{name!r} has other ordered categories in some partitions than in others. "
                     "Give it one pandas.CategoricalDtype, with astype()."
                 )
-        filled = [each.frame for each in (a, b) if len(each.frame)] or [a.frame]
-        frame = concat(filled, ignore_index=True)  # type: ignore[no-untyped-call]
-        keys = np.append(a.keys, b.keys)
-        kept = _kept(self._evaluate(Frame(frame), np.arange(len(frame))), keys)
-        total, complete = a.total + b.total, a.complete + b.complete
-        merged = a.gaps + b.gaps, a.levels + b.levels, a.orders | b.orders, a.seen | b.seen
-        return _Extract(frame.iloc[kept], keys[kept], total, complete, *merged)
-
-    def _evaluate(self, frame: Frame, rows: Integers) -> list[Block]:
-        """The blocks, with labels taken as they come: the stand-in's are checked at the end."""
-
-        def variable(term: Term, is_group: bool) -> Variable:
-            as_labels = is_group or (term.is_column and frame[term.name].levels is not None)
-            return evaluate(Recipe(term), frame, rows, "labels" if as_labels else "typed")
-
-        return [
-            Block(tuple(variable(term, self.groups and side == 1) for term in terms))
-            for side, terms in enumerate(self.blocks if len(rows) else ())
-        ]
-
-
-def _kept(blocks: list[Block], keys: Floats) -> Integers:
-    """The rows with the lowest keys, and those that represent levels and extremes."""
-    is_all = len(keys) <= SAMPLE_ROWS
-    rows: list[Integers] = [
-        np.arange(len(keys)) if is_all else np.argpartition(keys, SAMPLE_ROWS)[:SAMPLE_ROWS]
-    ]
-    for block in blocks:
-        for variable in (as_groups(block),) if block.is_nominal else block.variables:
-            rows.append(_representatives(variable))
-    return np.unique(np.concatenate(rows))
-
-
-def _representatives(variable: Variable) -> Integers:
-    """A row of each level, or the rows with each column's least and greatest value."""
-    values = variable.values
-    if variable.kind != "nominal":
-        return np.append(values.argmin(axis=0), values.argmax(axis=0))
-    if len(variable.levels) > MOST_LEVELS:
-        raise KstatError(
-            f"{variable.name!r} has more than {MOST_LEVELS:,} levels, the limit on a Dask "
-            f"DataFrame, such as {first_few(variable.levels[:3])}. If it holds numbers or dates, "
-            "convert it; otherwise leave it out, or pass data.compute()."
+        a, b = self.frame, other.frame
+        return _Census(
+            self.rows + other.rows,
+            self.cases + other.cases,
+            self.total + other.total,
+            self.weights + other.weights,
+            self.gaps + other.gaps,
+            self.lost + other.lost,
+            self.orders | other.orders,
+            None if a is None or b is None or a.size + b.size > self.room else _stacked(a, b),
+            self.room,
         )
-    rows = np.empty(len(variable.levels), np.intp)
-    rows[values] = np.arange(len(values))
-    return rows
 
 
-def _ranked(variable: Variable, counts: Counter[tuple[str, str]]) -> Variable:
-    """An ordinal variable with its mid-ranks among all rows."""
-    if variable.kind != "ordinal":
-        return variable
-    sizes = np.array([counts[variable.name, level] for level in variable.levels])
-    return replace(variable, values=midranks_of(sizes)[variable.codes, None])
+@dataclass(frozen=True, eq=False)
+class _Extract:
+    """Random complete rows, and others that represent the levels and the extremes."""
+
+    sample: pd.DataFrame
+    representatives: pd.DataFrame
 
 
-def _read_blocks(partition: pd.DataFrame, terms: Terms, like: list[Block]) -> list[Block] | None:
-    frame = Frame(partition)
-    rows = complete_rows(terms, frame)
-    return [block_like(block, frame, rows) for block in like] if len(rows) else None
+@dataclass(frozen=True)
+class _Reader:
+    """What is done on each partition. The last of the ``blocks`` is z, and may be empty."""
+
+    blocks: tuple[Terms, ...]
+    design: Design
+    groups: bool
+
+    @property
+    def terms(self) -> Terms:
+        return (*(term for block in self.blocks for term in block), *self.design.terms)
+
+    def _complete(self, partition: pd.DataFrame) -> tuple[Frame, Integers]:
+        frame = Frame(partition)
+        frame.sizes = self.design.sizes(frame) if len(partition) else None
+        return frame, complete_rows(self.terms, frame)
+
+    def census(self, partition: pd.DataFrame, room: int) -> _Census:
+        frame, rows = self._complete(partition)
+        cases, total = frame.cases(rows), frame.cases()
+        lost: Counter[tuple[str, str]] = Counter()
+        for side, block in enumerate(self.blocks if cases < total else ()):
+            for term in block:
+                codes, levels = levels_by_row(term, frame, self.groups and side == 1)
+                others = np.setdiff1d(complete_rows([term], frame), rows, assume_unique=True)
+                sizes = np.bincount(codes[others], frame.sizes_of(others))
+                for level, size in zip(levels[: MOST_LEVELS + 1], sizes.tolist(), strict=False):
+                    lost[term.name, level] = int(size)
+        columns = (frame[name] for term in self.terms for name in term.columns if len(rows))
+        orders = {c.name: c.levels if c.ordered else None for c in columns}
+        gaps = Counter(count_gaps(self.terms, frame))
+        whole = partition if partition.size <= room else None
+        sums = np.zeros(2)
+        if len(rows) and (weights := self.design.weights_of(frame, rows)) is not None:
+            mass = weighed(weights, frame.sizes_of(rows))
+            sums += mass.sum(), mass @ weights
+        return _Census(len(rows), cases, total, sums, gaps, +lost, orders, whole, room)
+
+    def extract(self, numbered: tuple[int, pd.DataFrame], share: float) -> _Extract | None:
+        position, partition = numbered
+        frame, rows = self._complete(partition)
+        if not len(rows):
+            return None
+        rng = np.random.default_rng([SALT, position])
+        drawn = np.sort(rng.choice(rows, rng.binomial(len(rows), min(share, 1)), replace=False))
+        others = np.setdiff1d(rows[self._representatives(frame, rows)], drawn)
+        return _Extract(partition.iloc[drawn], partition.iloc[others])
+
+    def join(self, a: _Extract, b: _Extract) -> _Extract:
+        both = _stacked(a.representatives, b.representatives)
+        if len(both):
+            both = both.iloc[self._representatives(*self._complete(both))]
+        return _Extract(_stacked(a.sample, b.sample), both)
+
+    def _representatives(self, frame: Frame, rows: Integers) -> Integers:
+        """Among these rows, one of each level, and of each combination of a block's levels.
+
+        Labels are taken as they come: the stand-in's are checked at the end.
+        """
+        found = []
+        chosen = rows if len(rows) < frame.n_rows else slice(None)
+        for side, terms in enumerate(self.blocks):
+            factors = []
+            for term in terms:
+                is_labels = term.is_column and frame[term.name].levels is not None
+                role: Any = "labels" if is_labels or (self.groups and side == 1) else "typed"
+                variable = evaluate(Recipe(term), frame, chosen, role)
+                if variable.kind != "nominal":
+                    found += [variable.values.argmin(axis=0), variable.values.argmax(axis=0)]
+                if (codes := _codes(variable)) is not None:
+                    factors.append(codes)
+            if 1 < len(factors) == len(terms):
+                factors.append(dense_codes(*factors))
+            found += [owners(codes, np.arange(len(codes)))[:MOST_LEVELS] for codes in factors]
+        return np.unique(np.concatenate(found))
+
+    def model_frame(self, partition: pd.DataFrame, like: list[Block]) -> ModelFrame | None:
+        frame, rows = self._complete(partition)
+        if not len(rows):
+            return None
+        blocks = tuple(block_like(block, frame, rows) for block in like)
+        for old, new in zip(like, blocks, strict=True):
+            for known, found in zip(old.variables, new.variables, strict=True):
+                if len(found.levels) > len(known.levels):
+                    raise _too_many_levels(found)
+        weights = self.design.weights_of(frame, rows)
+        counts = frame.sizes_of(rows) if self.design.counts else None
+        return ModelFrame("", blocks, False, None, rows, 0, weights=weights, counts=counts)
+
+
+def _codes(variable: Variable) -> Integers | None:
+    """Those of its levels, or of its values if they are few enough to be read as levels.
+
+    Numbers that are nearly all alike get codes too, or a sample would show too few values.
+    """
+    if variable.kind == "nominal":
+        if len(variable.levels) > MOST_LEVELS:
+            raise _too_many_levels(variable)
+        return variable.values
+    if not are_levels(variable.values[:1000], FEW_LEVELS + 1):
+        return None
+    return np.minimum(pd.factorize(variable.values[:, 0])[0], FEW_LEVELS + 1)
+
+
+def _too_many_levels(variable: Variable) -> KstatError:
+    return KstatError(
+        f"{variable.name!r} has more than {MOST_LEVELS:,} levels, the limit on a Dask DataFrame, "
+        f"such as {first_few(variable.levels[:3])}. If it holds numbers or dates, convert it; "
+        "otherwise leave it out, or pass data.compute()."
+    )
+
+
+def _stacked(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
+    from dask.dataframe.dispatch import concat
+
+    filled = [frame for frame in (a, b) if len(frame)] or [a]
+    stacked: pd.DataFrame = concat(filled, ignore_index=True)  # type: ignore[no-untyped-call]
+    return stacked
+
+
+def _with_losses(model: ModelFrame, census: _Census) -> ModelFrame:
+    """The model frame of complete rows, with what is known of the others."""
+    blocks = (*model.blocks, model.given) if model.given else model.blocks
+    levels = {v.name: v.levels for block in blocks for v in block.variables if v.levels}
+    dropped: dict[str, dict[str | None, int]] = {name: {} for name in levels if census.gaps}
+    lost: dict[str, list[str]] = {name: [] for name in levels}
+    for (name, level), count in sorted(census.lost.items()):
+        if name in levels:
+            dropped[name][level] = count
+            lost[name] += [level] * (level not in levels[name])
+    for name in dropped.keys() & census.gaps.keys():
+        dropped[name][None] = census.gaps[name]
+    return replace(model, n_dropped=census.total - census.cases, dropped=dropped).noted(
+        *lost_level_notes(lost, census.gaps),
+        *lost_row_notes(census.cases, census.total, census.gaps),
+    )
 
 
 def _require_row_by_row(term: Term) -> None:

@@ -106,16 +106,9 @@ class InnerProduct(KernelStatistic):
         if self._is_indefinite:
             why = 'a dissimilarity that is not of negative type has no limit law; leave null="auto"'
             return dict.fromkeys(("spectral", "gamma"), why)
-        if self.problem.model.partitions is None:
-            return {}
-        pair = self.problem.pair
-        return {
-            "permutation": (
-                f"a few rows of {pair.y.name} and {pair.x.name} carry the statistic (a tiny group, "
-                "a rare level or extreme outliers), so it needs permutations, which cannot run on "
-                "a Dask DataFrame; drop or merge those rows, or pass data.compute()"
-            )
-        }
+        if self.problem.model.partitions:
+            return {"permutation": "sums over partitions cannot be permuted"}
+        return {}
 
     @property
     def balance(self) -> float:

@@ -1,41 +1,152 @@
-"""The two blocks of a Dask DataFrame under kernels that are fitted to all its rows."""
+"""The kernel tests of two blocks on a Dask DataFrame, made from the same tests in memory.
 
+All rows reach a test in one of two forms. As a table of counts (`rounding`) they allow every
+search, design and null, at the price of rounding. As sums of features they lose nothing, but allow
+only fixed kernels and their limit law.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import NoReturn
 
+import numpy as np
+
+from kstat.adaptive.looks import Look, Plan, joined
+from kstat.arrays import Integers
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, as_groups
-from kstat.grams.partitioned import ColumnSummary, PartitionedBlockPair, RankedRows, RemotePoints
-from kstat.inference.encode import block_points, scaled_for
-from kstat.inference.options import Options
+from kstat.grams.partitioned import PartitionedBlockPair, UnsafeLimitError
+from kstat.grams.routes import BlockPair
+from kstat.hsic.rounding import rounded
+from kstat.inference.call import Call
+from kstat.inference.encode import block_points
+from kstat.inference.scheme import is_categorical, strata_of
 from kstat.kernels import Delta
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.delta import Groups
 from kstat.kernels.points import Points
-from kstat.runtime.partitions import Partitions
+from kstat.results import About, HTest
+
+InMemory = Callable[[Call, ModelFrame], HTest]
+
+# The shares of the level that the adaptive test gives to the sample's own rows, and to the sums if
+# the table keeps less than FINE of the evidence. Set by judgement; the level holds for any.
+SAMPLE_SHARE, SUMS_SHARE, FINE = 0.03, 0.45, 0.8
+# Neither is asked to improve a p-value below this.
+ENOUGH = 0.01
+
+JOINED = About(
+    "On partitions, the test of the rounded table was joined by a weighted Bonferroni rule with "
+    "the same test on a random sample of the rows as they are, and for sides of many columns with "
+    "that of the median bandwidth on all rows."
+)
 
 
-def partitioned_pair(
-    model: ModelFrame, samples: list[KernelBlock], options: Options
-) -> PartitionedBlockPair:
-    """From the model's ``samples``, whose kernels are not yet fitted."""
-    assert model.partitions is not None
-    read = list(map(_as_read, model.blocks, samples))
-    blocks, samples = tuple(block for block, _ in read), [sample for _, sample in read]
-    pieces = model.partitions.blocks(blocks).map(_points)
-    summaries = _column_summaries(pieces, samples)
-    bent = [_with_far_values(*side, options.scale) for side in zip(samples, summaries, strict=True)]
-    if any(side.points.reach is not None for side in (*samples, *bent)):
-        samples, summaries = bent, _column_summaries(pieces, bent)
-    y, x = (
-        _fit(sample, pieces.map(_side, side), summary, model.partitions.n)
-        for side, (sample, summary) in enumerate(zip(samples, summaries, strict=True))
+def on_partitions(test: InMemory, call: Call, model: ModelFrame) -> HTest:
+    """Carry out a test on the partitions for which the ``model`` stands."""
+    options = call.options
+    call.require_two_sides(model, "y ~ x")
+    if model.given is not None and not is_categorical(model):
+        strata_of(model, call.name)  # Its refusal names the variable.
+    may_sum = model.given is None and model.weights is None
+    is_drawn = options.null == "permutation" or "n_resamples" in call.changed
+    if may_sum and not (options.searches or is_drawn) and (found := _summed(test, call, model)):
+        return found
+    table, kept = rounded(model, options.weights is not None)
+    result = test(call, table)
+    if options.bandwidth != "adaptive":
+        return result
+    parts: list[tuple[float, Callable[[], HTest | None]]] = []
+    if may_sum and kept < FINE:
+        median = call.with_options(bandwidth="median", null="auto")
+        parts.append((SUMS_SHARE, partial(_summed, test, median, model)))
+    # Rows that are drawn from a table of counts are no sample of its cases.
+    if options.counts is None and kept < 1:
+        parts.append((SAMPLE_SHARE, partial(_sampled, test, call, model)))
+    return _with_parts(result, parts)
+
+
+def _summed(test: InMemory, call: Call, model: ModelFrame) -> HTest | None:
+    """The test of fixed kernels against their limit law; None where that is unsafe."""
+    note = (
+        f"The kernels, the figures and the width of the interval come from a sample of {model.n:,} "
+        "rows; the statistic, the p-value and the estimates come from all."
     )
-    return PartitionedBlockPair(y, x, options.rank, options.epsilon, pieces=pieces)
+    with suppress(UnsafeLimitError):
+        return test(call, model.noted(note))
+    return None
+
+
+def _sampled(test: InMemory, call: Call, model: ModelFrame) -> HTest | None:
+    """The test of the random rows, which shows what is finer than the cells."""
+    assert model.partitions is not None
+    sample = replace(model, partitions=None).take(np.arange(model.partitions.n_random))
+    note = (
+        f"The clearest evidence is in a random sample of {sample.n:,} rows, from which the "
+        "statistic, the estimates and the figures come."
+    )
+    # Without its rare rows, a side may be constant.
+    if not any(v.is_constant for block in sample.blocks for v in block.variables):
+        with suppress(KstatError):
+            sizes = model.partitions.n, model.partitions.n_effective
+            return replace(test(call, sample.noted(note)), n=sizes[0], n_effective=sizes[1])
+    return None
+
+
+def _with_parts(result: HTest, parts: list[tuple[float, Callable[[], HTest | None]]]) -> HTest:
+    """The result of whichever part decides, with a p-value that allows for them all."""
+    results: dict[Look | None, HTest] = {None: result}
+
+    def prepare(part: Callable[[], HTest | None]) -> Look | None:
+        if (own := part()) is None:
+            return None
+        look = Look("", About(""), own.pvalue, True, lambda: own.null, _no_finding)
+        results[look] = own
+        return look
+
+    plans = [Plan(share, JOINED, partial(prepare, part), ENOUGH) for share, part in parts]
+    null, look = joined(result.null, plans, may_pass_floor=True)
+    if null is result.null:
+        return result
+    best = results[look]
+    null = replace(best.null, pvalue=null.pvalue, mc_error=null.mc_error, is_joined=True)
+    return replace(best, pvalue=null.pvalue, null=null, about=best.about + JOINED)
+
+
+def _no_finding() -> NoReturn:
+    raise AssertionError("a part's result has its finding already")
+
+
+def partitioned_pair(model: ModelFrame, sample: BlockPair) -> PartitionedBlockPair:
+    """All rows under the kernels that were fitted to the model's sample."""
+    partitions, x = model.partitions, sample.x
+    sizes: Integers | None = None
+    assert partitions is not None
+    read = list(map(_as_read, model.blocks, (sample.y, x)))
+    (_, y), (_, x) = read
+    pieces = partitions.read(tuple(block for block, _ in read)).map(_points)
+    if isinstance(x.kernel, Groups):
+        count = len(model.blocks[1].variables[0].levels)
+        sizes = pieces.map(_group_sizes, count).merge("Counting groups")
+        x = replace(x, kernel=Groups(partitions.n / sizes))
+    return PartitionedBlockPair(
+        y,
+        x,
+        sample.rank,
+        sample.epsilon,
+        pieces=pieces,
+        total=partitions.n,
+        sizes=sizes,
+        sample=sample,
+        require_unchanged=partitions.require_unchanged,
+    )
 
 
 def _as_read(block: Block, sample: KernelBlock) -> tuple[Block, KernelBlock]:
     """The block as its kernel reads it: under the delta kernel, as one crossed factor."""
-    if not isinstance(sample.kernel, Delta):
+    if not isinstance(sample.kernel, Delta) or isinstance(sample.kernel, Groups):
         return block, sample
     if not block.is_nominal:
         raise KstatError(
@@ -43,44 +154,13 @@ def _as_read(block: Block, sample: KernelBlock) -> tuple[Block, KernelBlock]:
             "mark them as labels with C()"
         )
     block = Block((as_groups(block),))
-    return block, replace(sample, points=block_points(block))
+    points = block_points(block)
+    return block, KernelBlock(sample.kernel.fit(points), points, sample.name)
 
 
-def _column_summaries(pieces: Partitions, samples: list[KernelBlock]) -> list[ColumnSummary]:
-    units = [sample.points.take(slice(0)) for sample in samples]
-    levels = [[int(codes.max()) + 1 for codes in sample.points.nominal] for sample in samples]
-    summaries: list[ColumnSummary] = pieces.map(_summaries, units, levels).merge(_add)
-    return summaries
+def _points(piece: ModelFrame) -> list[Points]:
+    return list(map(block_points, piece.blocks))
 
 
-def _with_far_values(sample: KernelBlock, summary: ColumnSummary, scale: bool) -> KernelBlock:
-    """The sample in units that allow for the far values of all rows."""
-    like = scaled_for(sample.kernel, summary.with_ends(sample.points), scale)
-    return replace(sample, points=sample.points.in_units(like))
-
-
-def _fit(sample: KernelBlock, pieces: Partitions, summary: ColumnSummary, n: int) -> KernelBlock:
-    """The embedding of all rows."""
-    like = sample.points.restandardised(summary.sums)
-    points = RemotePoints.standing_for(like, RankedRows(pieces, n, like, summary))
-    if isinstance(sample.kernel, Groups):
-        return KernelBlock(Groups(n / summary.counts[0]), points, sample.name)
-    return KernelBlock(sample.kernel.fit(points), points, sample.name)
-
-
-def _points(blocks: list[Block]) -> list[Points]:
-    return list(map(block_points, blocks))
-
-
-def _side(points: list[Points], side: int) -> Points:
-    return points[side]
-
-
-def _summaries(
-    points: list[Points], units: list[Points], levels: list[list[int]]
-) -> list[ColumnSummary]:
-    return list(map(ColumnSummary.of, points, units, levels))
-
-
-def _add(a: list[ColumnSummary], b: list[ColumnSummary]) -> list[ColumnSummary]:
-    return [first + second for first, second in zip(a, b, strict=True)]
+def _group_sizes(points: list[Points], count: int) -> Integers:
+    return np.bincount(points[1].nominal[0], minlength=count)

@@ -15,7 +15,7 @@ from kstat.hsic.alignment import aligned
 from kstat.hsic.figures import kernel_figures
 from kstat.hsic.inner_product import InnerProduct
 from kstat.hsic.methods import with_methods
-from kstat.hsic.partitions import partitioned_pair
+from kstat.hsic.partitions import on_partitions, partitioned_pair
 from kstat.inference.calibrate import calibrate
 from kstat.inference.call import Call
 from kstat.inference.encode import embed_blocks, embed_groups
@@ -44,9 +44,12 @@ MOST_GROUP_RATIO = 20
 
 def run(test: KernelTest, call: Call, model: ModelFrame) -> HTest:
     """Carry out a test of two blocks."""
-    if model.partitions and call.options.searches:
-        model = model.noted("On a Dask DataFrame the bandwidth is the median, with no search.")
-        call = call.with_options(bandwidth="median")
+    if model.partitions:
+        return on_partitions(partial(_run, test), call, model)
+    return _run(test, call, model)
+
+
+def _run(test: KernelTest, call: Call, model: ModelFrame) -> HTest:
     problem, rng = kernel_problem(test, call, model), call.generator()
     statistic = _statistic(problem, call, rng)
     return _result(call, statistic, calibrate(statistic, problem.scheme, call.options, rng))
@@ -65,14 +68,12 @@ def kernel_problem(test: KernelTest, call: Call, model: ModelFrame) -> Problem:
             "row's own term as it is; leave it out, and read the unbiased estimate in the result"
         )
     model = model if strata is None else aligned(model, strata)
-    sides = embed_blocks(
-        model.blocks[: 1 if test.groups else 2], options, fit=not model.partitions, masses=masses
-    )
+    sides = embed_blocks(model.blocks[: 1 if test.groups else 2], options, masses=masses)
     if test.groups:
         sides.append(embed_groups(model.blocks[1].variables[0], masses))
     pair = BlockPair(sides[0], sides[1], options.rank, options.epsilon, strata)
     if model.partitions:
-        pair = partitioned_pair(model, sides, options)
+        pair = partitioned_pair(model, pair)
     scheme = ResamplingScheme.of(model, strata, partial(leading_features, pair))
     return Problem(test, model, options, scheme, pair, observed)
 

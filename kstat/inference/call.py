@@ -3,7 +3,7 @@
 import inspect
 import json
 import secrets
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
@@ -16,7 +16,6 @@ import numpy as np
 from kstat.checks import is_among
 from kstat.errors import KstatError, shorten
 from kstat.formula import ModelFrame, Source
-from kstat.formula.parse import parse
 from kstat.formula.partitioned import scan_partitions
 from kstat.inference.options import Options, Seed, require_running_options
 from kstat.inference.samples import Samples, read_samples, reading_of
@@ -205,44 +204,24 @@ class Call:
         return model
 
     def _partitioned(self, groups: bool) -> ModelFrame:
+        """What needs the rows in one place is refused before any partition is read."""
         options = self.options
-        if feature := next(self._needs_of_all_rows(), None):
-            raise KstatError(
-                f"{feature} needs the rows in one place, and the data is a Dask DataFrame; "
-                "do without it, or pass data.compute()"
-            )
-        na_action, n_jobs = options.na_action, options.n_jobs
-        model = scan_partitions(
-            self.formula, self.data, groups=groups, na_action=na_action, n_jobs=n_jobs
-        )
-        if model.partitions is None:
-            return model.noted(
-                f"The Dask DataFrame has only {model.n:,} complete rows, which were tested in "
-                "memory."
-            )
-        return model.noted(
-            f"The figures and the width of the interval come from a sample of {model.n:,} "
-            "rows; the statistic, the p-value and the estimates come from all."
-        )
-
-    def _needs_of_all_rows(self) -> Iterator[str]:
-        """What merged summaries cannot give, which is refused before any partition is read."""
-        formula, options = parse(self.formula), self.options
-        if formula.given:
-            yield "conditioning with |"
-        if not formula.left:
-            yield "a one-sided formula"
         refused = {
             "cluster": options.cluster is not None,
             "time": options.time is not None,
-            "weights": options.weights is not None,
-            "counts": options.counts is not None,
-            "null": is_among(options.null, ("permutation", "bootstrap")),
-            "n_resamples": "n_resamples" in self.changed,
+            "null": is_among(options.null, ("bootstrap",)) and options.weights is None,
             "rank": options.rank == "full",
-            "bandwidth": options.searches and "bandwidth" in self.changed,
+            "regressor": not isinstance(options.regressor, str),
         }
-        yield from (f"{name}={getattr(options, name)!r}" for name in refused if refused[name])
+        for name in filter(refused.get, refused):
+            raise KstatError(
+                f"{name}={getattr(options, name)!r} needs the rows in one place, and the data is "
+                "a Dask DataFrame; do without it, or pass data.compute()"
+            )
+        design = {"weights": options.weights, "counts": options.counts}
+        return scan_partitions(
+            self.formula, self.data, groups, options.n_jobs, na_action=options.na_action, **design
+        )
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
         """Raise if the user has set one of these options, which have no meaning for this reason."""

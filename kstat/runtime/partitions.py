@@ -2,23 +2,19 @@
 
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kstat.arrays import Integers
-from kstat.runtime.threads import working
+from kstat.runtime.threads import parallel_map, working
 
 Summary = TypeVar("Summary")
-# Real numbers, or complex ones, which NumPy orders by the real and then the imaginary part.
-Keys = NDArray[Any]
 
 FAN_IN = 8
-PROBES = 400_000
 
 
 def is_dask(data: object) -> bool:
@@ -52,27 +48,58 @@ class Partitions:
             self, pieces=tuple(map(delayed(_pair), *zip(*enumerate(self.pieces), strict=True)))
         )
 
-    def persist(self) -> "Partitions":
-        """The same pieces, computed once and kept where they were made."""
-        from dask.base import persist
-
-        pieces = persist(*self.pieces, **self._scheduling)  # type: ignore[no-untyped-call]
-        return replace(self, pieces=pieces)
-
-    def merge(self, join: Callable[[Summary, Summary], Summary] = operator.add) -> Summary:
-        """Compute the pieces and join them, in a fixed order."""
+    def merge(
+        self, label: str, join: Callable[[Summary, Summary], Summary] = operator.add
+    ) -> Summary:
+        """One pass: compute the pieces under a bar with this label, and join them in order."""
+        from dask.base import get_scheduler
         from dask.delayed import delayed
 
         job, level = delayed(_Job(_join_all, (join,)), traverse=False), list(self.pieces)
         while len(level) > 1:
             groups = (level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN))
             level = [delayed(_do)(job, group) for group in groups]
-        merged: Summary = level[0].compute(**self._scheduling)
+        client = getattr(get_scheduler(), "__self__", None)  # type: ignore[no-untyped-call]
+        # The scheduler does the work, and each piece that it finishes moves the bar one step.
+        steps: Any = parallel_map(_nothing, self.pieces, label, is_small=True)
+        with closing(steps):
+            merged: Summary = (
+                _on_cluster(client, level[0], self.pieces, steps)
+                if hasattr(client, "cancel")
+                else _locally(self.n_jobs, level[0], self.pieces, steps)
+            )
         return merged
 
-    @property
-    def _scheduling(self) -> dict[str, Any]:
-        return {"num_workers": self.n_jobs} if self.n_jobs and self.n_jobs > 0 else {}
+
+def _locally(n_jobs: int | None, whole: Any, pieces: Sequence[Any], steps: Iterator[None]) -> Any:
+    keys = {piece.key for piece in pieces}
+
+    def after_task(key: object, *_: object) -> None:
+        if key in keys:
+            next(steps, None)
+
+    workers = {"num_workers": n_jobs} if n_jobs and n_jobs > 0 else {}
+    return whole.compute(callbacks=[(None, None, None, after_task, None)], **workers)
+
+
+def _on_cluster(client: Any, whole: Any, pieces: Sequence[Any], steps: Iterator[None]) -> Any:
+    from dask.delayed import delayed
+    from distributed import as_completed
+
+    # To wait on the pieces themselves would keep them all in the workers' memory.
+    futures = client.compute([whole, *map(delayed(_nothing), pieces)])
+    try:
+        for future in as_completed(futures[1:], loop=client.loop):  # type: ignore[no-untyped-call]
+            if future.status == "error":
+                future.result()
+            next(steps, None)
+        return futures[0].result()
+    finally:
+        client.cancel(futures)
+
+
+def _nothing(piece: object) -> None:
+    return None
 
 
 class _Job:
@@ -97,41 +124,3 @@ def _pair(position: int, piece: Any) -> tuple[int, Any]:
 def _join_all(summaries: list[Any], join: Callable[[Any, Any], Any]) -> Any:
     present = [summary for summary in summaries if summary is not None]
     return reduce(join, present) if present else None
-
-
-def select(sorted_keys: Partitions, n: int, ranks: Integers) -> Keys:
-    """The keys at these rising ranks among all ``n``, given each partition's keys in order.
-
-    Each round takes a bounded number of probes from the stretches that still hold a wanted rank,
-    and counts the keys below each. The stretches shrink until every rank has hit a probe.
-    """
-    probes, below, up_to = np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64)
-    gaps, candidates = np.zeros(1, np.intp), n
-    while len(gaps):
-        stride = -(-candidates // PROBES)
-        new: Keys = sorted_keys.map(_probes, probes, gaps, stride).merge(np.union1d)
-        probes = np.union1d(probes, new)
-        below, up_to = sorted_keys.map(_counts, probes).merge()
-        # Only the probes on either side of a wanted rank matter from here on.
-        after = np.searchsorted(up_to, ranks, side="right")
-        kept = np.intersect1d(np.union1d(after - 1, after), np.arange(len(probes)))
-        probes, below, up_to = probes[kept], below[kept], up_to[kept]
-        after = np.searchsorted(up_to, ranks, side="right")
-        starts, ends = np.append(0, up_to), np.append(below, n)
-        gaps = np.unique(after[ranks < ends[after]])
-        candidates = int((ends - starts)[gaps].sum())
-    return probes[np.searchsorted(up_to, ranks, side="right")]
-
-
-def _counts(keys: Keys, probes: Keys) -> Integers:
-    return np.stack([np.searchsorted(keys, probes), np.searchsorted(keys, probes, side="right")])
-
-
-def _probes(keys: Keys, probes: Keys, gaps: Integers, stride: int) -> Keys:
-    """Every ``stride``-th of the keys in these gaps; gap i ends at probe i."""
-    below, up_to = _counts(keys, probes)
-    starts, ends = np.append(0, up_to)[gaps], np.append(below, len(keys))[gaps]
-    totals = np.cumsum(ends - starts)
-    picked = np.arange(0, totals[-1], stride)
-    gap = np.searchsorted(totals, picked, side="right")
-    return np.unique(keys[ends[gap] - totals[gap] + picked])

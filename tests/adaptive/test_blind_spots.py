@@ -192,8 +192,10 @@ def test_effects_of_either_sign_in_thousands_of_small_strata():
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + w", "y ~ x + site", "y ~ site + high"])
-def test_partitions_find_a_fill_value_that_their_sample_misses(formula):
+def test_partitions_find_a_fill_value_that_their_sample_misses(formula, monkeypatch):
     dd = pytest.importorskip("dask.dataframe")
+    monkeypatch.setattr("kstat.formula.partitioned.FITTING_VALUES", 1000)
+    monkeypatch.setattr("kstat.formula.partitioned.SAMPLE_ROWS", 20_000)
     data = with_fill(9.97e36, 1, 60_000).assign(
         y=lambda rows: rows["y"] + 9 * noise(60_000, seed=5)
     )

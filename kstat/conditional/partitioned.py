@@ -1,0 +1,361 @@
+"""The kernel GCM's sums over all rows of a Dask DataFrame, in two passes.
+
+The test in memory is set up on the sample, and decides the components and their features. Those
+exist only on its own rows, so each is expressed in *responses*: bounded functions of one side that
+any row can evaluate. The first pass regresses the responses on z, and the second sums the scores of
+their residuals. A feature that is reproduced badly can cost power but not level.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+
+from kstat.arrays import Floats, Integers
+from kstat.codes import are_levels, rank_quantiles, stratum_means
+from kstat.conditional.adjustment import Adjustment
+from kstat.conditional.features import LIGHT_TAILS, SD_A_DEVIATION, ResidualFeatures
+from kstat.conditional.residuals import DETAIL_RANK, RANK, Residuals
+from kstat.conditional.scores import Component, ScoreSums, ScoreTerm, components
+from kstat.errors import KstatError
+from kstat.formula import ModelFrame
+from kstat.inference.call import Call
+from kstat.inference.encode import block_points
+from kstat.kernels.cells import Cells
+from kstat.kernels.points import Points
+from kstat.kernels.scaling import normal_scores
+from kstat.regression.bases import cosines
+from kstat.regression.canonical import rescaled, winsorised
+from kstat.regression.covariates import SAMPLE_GROWTH, SAMPLE_ROWS
+from kstat.regression.partitioned import Fit, Functions, Moments, Places, Warp
+from kstat.regression.projection import cbind, combine, crossprod, row_squares, squares
+from kstat.runtime import checkpoint, spans
+
+# These are set by judgement, and checked by the panels of `benchmarks/partitions`.
+# The most cells of z, and the fewest cases to a cell.
+MOST_CELLS, CASES_A_CELL = 8192, 50
+# So many columns of a side have functions of detail, and so many cosines along their fitted values.
+MOST_DETAILED, LINK_COSINES = 3, 16
+# The bias that is left is judged by what the last halvings of the cells removed, one more than z
+# has columns and at most so many, beyond so many standard errors. It is taken to be so many times
+# what that implies.
+MOST_HALVINGS, SLACK, MARGIN = 4, 1.5, 2.0
+CHUNK_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """One side's ``numbers`` on the scale of their regression, and what else it has.
+
+    ``angles`` give cos(πu) for the rank u of some columns, and ``tables`` functions of each level.
+    """
+
+    numbers: dict[int, Warp]
+    binary: dict[int, Warp]
+    angles: dict[int, Warp]
+    tables: list[Floats]
+
+    @classmethod
+    def of(cls, points: Points, own: Residuals, z: Functions, places: Places) -> "_Side":
+        """A column is regressed as it is if that leaves light tails, or else as normal scores."""
+        numbers, binary, angles, span = {}, {}, {}, z.span(places)
+        for at, column in enumerate(points.coordinates):
+            plain = rescaled(winsorised(column))
+            if are_levels(column, 2):
+                binary[at] = Warp.of(column, plain)
+                continue
+            left = span.residuals(plain)
+            is_light = own.z.is_linear or np.mean(left**4) < LIGHT_TAILS * np.mean(left**2) ** 2
+            numbers[at] = Warp.of(column, plain if is_light else normal_scores(column))
+            if own.detail.width and points.width <= MOST_DETAILED:
+                angles[at] = Warp.of(column, np.cos(np.pi * rank_quantiles(column)))
+        tables = [
+            np.eye(codes.max() + 1)[:, 1:]
+            if codes.max() <= RANK
+            else stratum_means(own.location.values, codes)
+            for codes in points.nominal
+        ]
+        return cls(numbers, binary, angles, tables)
+
+    def columns(self, points: Points) -> Floats:
+        """The numbers."""
+        return _warped(self.numbers, points)
+
+    def levels(self, points: Points) -> Floats:
+        """The functions of its levels, which have nothing to them but their mean."""
+        of_levels = (table[codes] for table, codes in zip(self.tables, points.nominal, strict=True))
+        return cbind([_warped(self.binary, points), *of_levels])
+
+    def details(self, points: Points) -> list[Floats]:
+        """Cosines along the ranks."""
+        return [chebvander(angle, DETAIL_RANK)[:, 1:] for angle in _warped(self.angles, points).T]
+
+
+def _warped(warps: dict[int, Warp], points: Points) -> Floats:
+    columns = (warp(points.coordinates[at]) for at, warp in warps.items())
+    return cbind([np.empty((points.n, 0)), *columns])
+
+
+def _bounded(left: Floats) -> list[Floats]:
+    """The features of location and of spread, from residuals in robust standard deviations."""
+    return [np.tanh(left / 3), np.exp(np.maximum(-left * left / 4, -50))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Some rows' ``functions`` of z, their ``cells``, and the ``responses`` of each side."""
+
+    functions: Floats
+    cells: Integers
+    responses: list[Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    """All that is learnt on the sample, and turns any rows into `_Rows`.
+
+    The ``fits`` are the sample's own of each side's numbers, whose residuals have these ``units``.
+    The fitted values of the ``linked`` ones, which are standardised, serve as functions of z too.
+    """
+
+    z: Functions
+    sides: list[_Side]
+    fits: list[Fit]
+    units: list[Floats]
+    linked: int = 0
+    cells: Cells | None = None
+
+    @classmethod
+    def of(cls, points: list[Points], adjustment: Adjustment, n: int) -> "_Reading":
+        """From the sample of y, x and z, which stands for n cases."""
+        is_curved, m = not adjustment.z.is_linear, points[2].n
+        z = Functions.linear(points[2], adjustment.z.name, is_curved)
+        places = z.places(points[2])
+        sides = [
+            _Side.of(p, own, z, places) for p, own in zip(points, adjustment.sides, strict=False)
+        ]
+        if not (is_curved and places.width):
+            return cls._fitted(z, sides, points, places)
+        size = min(m, int(max(SAMPLE_ROWS, SAMPLE_GROWTH * n**0.5)))
+        rows, growth = np.random.default_rng(0).permutation(m)[:size], (n / size) ** 0.15
+        few, some = places.take(rows), [side.take(rows) for side in points]
+        # Each learner sees one side at a time, so that their pairing plays no part.
+        for side, own in zip(sides, some, strict=False):
+            z = z.learnt(few, cbind([side.columns(own), side.levels(own)]), growth)
+        for left in cls._fitted(z, sides, points, places)._residuals(some, z(few), few)[0]:
+            z = z.learnt(few, _bounded(left)[1], growth)
+        reading = cls._fitted(z, sides, points, places)
+        reading = replace(reading, linked=MOST_DETAILED * (places.inputs.shape[1] > 1))
+        room = min(MOST_CELLS, n / CASES_A_CELL) / z.strata
+        coordinates = reading._coordinates(places, reading._residuals(points, z(places), places)[1])
+        return replace(reading, cells=Cells.of(coordinates, int(np.log2(max(room, 1)))))
+
+    @classmethod
+    def _fitted(
+        cls, z: Functions, sides: list[_Side], points: list[Points], places: Places
+    ) -> "_Reading":
+        functions, fits, units = z(places), [], []
+        for side, own in zip(sides, points, strict=False):
+            values = cbind([functions, columns := side.columns(own)])
+            moments = Moments.empty(values.shape[1], z.strata).add(values, places.strata, None)
+            fits.append(fit := moments.fit(columns.shape[1]))
+            sizes = np.abs(columns - fit(functions, places.strata)).mean(axis=0)
+            units.append(SD_A_DEVIATION * sizes + 1e-12)
+        return cls(z, sides, fits, units)
+
+    @property
+    def depth(self) -> int:
+        """How often each stratum is halved."""
+        return len(self.cells.cuts).bit_length() - 1 if self.cells else 0
+
+    def _residuals(
+        self, points: list[Points], functions: Floats, places: Places
+    ) -> tuple[list[Floats], list[Floats]]:
+        """Each side's numbers less the sample's fit, in their units; and that fit."""
+        fitted = [fit(functions, places.strata) for fit in self.fits]
+        each = zip(self.sides, points, fitted, self.units, strict=False)
+        return [(side.columns(own) - fit) / unit for side, own, fit, unit in each], fitted
+
+    def _coordinates(self, places: Places, fitted: list[Floats]) -> Floats:
+        leading = (side[:, : min(self.linked, 1)] for side in fitted)
+        return cbind([places.inputs[:, : places.width], *leading])
+
+    def __call__(self, points: list[Points]) -> _Rows:
+        places = self.z.places(points[2])
+        functions, cells = self.z(places), places.strata
+        residuals, fitted = self._residuals(points, functions, places)
+        if self.cells:
+            cells = (cells << self.depth) + self.cells.leaves(self._coordinates(places, fitted))
+        links = [
+            cosines(values, LINK_COSINES)[:, 1:]
+            for side in fitted
+            for values in side.T[: self.linked]
+        ]
+        responses = [
+            cbind([*_bounded(left), side.levels(own), *side.details(own)])
+            for side, own, left in zip(self.sides, points, residuals, strict=False)
+        ]
+        return _Rows(cbind([functions, *links]) if links else functions, cells, responses)
+
+    def chunks(self, piece: ModelFrame) -> Iterator[tuple[slice, _Rows]]:
+        """A partition, as many rows at a time as stay in the cache."""
+        points = list(map(block_points, piece.blocks))
+        for rows in spans(piece.n, CHUNK_ROWS):
+            checkpoint()
+            yield rows, self([each.take(rows) for each in points])
+
+
+def _moments(piece: ModelFrame, reading: _Reading) -> Moments:
+    moments, mass = None, piece.mass
+    for rows, found in reading.chunks(piece):
+        values = cbind([found.functions, *found.responses])
+        moments = moments or Moments.empty(values.shape[1], reading.z.strata << reading.depth)
+        moments.add(values, found.cells, None if mass is None else mass[rows] * 1.0)
+    assert moments is not None
+    return moments
+
+
+@dataclass(frozen=True, eq=False)
+class _Term:
+    """A `ScoreTerm` as combinations of the residual responses, and its weights as a fit on z."""
+
+    y: Floats
+    x: Floats
+    weights: Fit | None
+
+    @classmethod
+    def like(cls, term: ScoreTerm, rows: _Rows, left: Floats, cells: int) -> "_Term":
+        """The nearest to a term of the sample, whose responses have left these residuals."""
+        is_y = np.arange(left.shape[1]) < rows.responses[0].shape[1]
+
+        def combinations(own: Floats, features: ResidualFeatures) -> Floats:
+            lengths = np.sqrt(squares(own))[:, None] + 1e-9
+            gram, overlap = crossprod(own), crossprod(own, features.values)
+            return np.linalg.lstsq(gram / lengths / lengths.T, overlap / lengths, 1e-6)[0] / lengths
+
+        y, x = np.zeros((len(is_y), term.y.width)), np.zeros((len(is_y), term.x.width))
+        y[is_y], x[~is_y] = (
+            combinations(left[:, is_y], term.y),
+            combinations(left[:, ~is_y], term.x),
+        )
+        if term.weights is None:
+            return cls(y, x, None)
+        # Cell means alone stay bounded, where slopes within small cells would not.
+        moments = Moments.empty(term.weights.shape[1], cells).add(term.weights, rows.cells, None)
+        return cls(y, x, moments.fit(term.weights.shape[1]))
+
+    def on(self, left: Floats, cells: Integers) -> ScoreTerm:
+        """The term on the rows that have these residuals."""
+        y, x = (ResidualFeatures(v := combine(left, m), v, v.copy) for m in (self.y, self.x))
+        return ScoreTerm(y, x, self.weights and self.weights(left[:, :0], cells))
+
+    def summed(self, scatter: Floats) -> Floats:
+        """The sums of its scores, from those of the residuals' products; 0 if it has weights."""
+        sums = (self.y.T @ scatter @ self.x).ravel()
+        return sums if self.weights is None else np.zeros(sums.size * len(self.weights.means))
+
+    def variances(self, covariance: Floats, sizes: Floats) -> Floats:
+        """Those of its scores, if the residuals were independent and as large at every z."""
+        y, x = ((m * (covariance @ m)).sum(axis=0) for m in (self.y, self.x))
+        w = 1 if self.weights is None else self.weights.means**2 @ sizes / sizes.sum()
+        return np.outer(y, np.outer(x, w)).ravel()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _SampledComponent(Component):
+    """A component that holds the sample's rows, and the ``predicted`` variances of all."""
+
+    predicted: Floats
+
+    def predicted_variances(self) -> Floats:
+        return self.predicted
+
+
+def _scores(
+    piece: ModelFrame, reading: _Reading, fit: Fit, plans: list[list[_Term]], unit: float
+) -> Floats:
+    """The cases and their squared weights; then each component's Σ s, Σ ss' and Σ‖s‖⁴."""
+    counts = np.ones(piece.n) if piece.counts is None else piece.counts * 1.0
+    weights = np.ones(piece.n) if piece.weights is None else piece.weights / unit
+    # A row of c cases adds c·s to the sum, and c·ss' to the products.
+    roots, total = np.sqrt(counts), np.zeros(())
+    mass = None if piece.mass is None else roots * weights
+    for rows, found in reading.chunks(piece):
+        left, parts = cbind(found.responses) - fit(found.functions, found.cells), []
+        for plan in plans:
+            terms = [term.on(left, found.cells) for term in plan]
+            component = Component("", 0, terms, roots[rows], None if mass is None else mass[rows])
+            scores = component.scores(slice(None))
+            fourth = row_squares(scores) ** 2 @ (1 / counts[rows])
+            parts += [roots[rows] @ scores, crossprod(scores).ravel(), [fourth]]
+        total = total + np.concatenate(parts)
+    return np.append([counts.sum(), counts @ weights**2], total)
+
+
+def for_partitions(call: Call, model: ModelFrame) -> ModelFrame:
+    """The model frame with a note on its sample. Refuses what only rows in memory allow."""
+    refused = {"kernel", "bandwidth", "scale"} & call.changed.keys()
+    refused |= {"null"} if call.options.null in ("permutation", "bootstrap") else set()
+    for name in sorted(refused):
+        raise KstatError(
+            f"{name}={call.changed[name]!r} cannot be used with a regression on z on a Dask "
+            "DataFrame; do without it, or pass data.compute()"
+        )
+    return model.noted(
+        f"The statistic and the p-value come from all rows of the Dask DataFrame; the estimates "
+        f"and the figures come from a sample of {model.n:,}."
+    )
+
+
+def partitioned_sums(adjustment: Adjustment) -> tuple[list[ScoreSums], list[ScoreSums]]:
+    """The components' sums over all rows, before and after the allowance for bias."""
+    model = adjustment.model
+    partitions = model.partitions
+    assert partitions is not None
+    assert model.given is not None
+    blocks, n = (*adjustment.arrangement.swapped(model.blocks), model.given), partitions.n
+    points, pieces = list(map(block_points, blocks)), partitions.read(blocks)
+    reading = _Reading.of(points, adjustment, n)
+    moments: Moments = pieces.map(_moments, reading).merge("Regressions")
+    sample, unit = reading(points), moments.sizes.sum() / n
+    width = sum(side.shape[1] for side in sample.responses)
+    halvings = min(points[2].width + 1, MOST_HALVINGS, reading.depth)
+    fit, coarse = moments.fit(width), moments.merged(2**halvings).fit(width)
+    left = cbind(sample.responses) - fit(sample.functions, sample.cells)
+    found = components(*adjustment.sides)
+    plans = [[_Term.like(t, sample, left, len(moments.sizes)) for t in c.terms] for c in found]
+    sums: Floats = pieces.map(_scores, reading, fit, plans, unit).merge("Scores")
+    (cases, square), sums = sums[:2], sums[2:]
+    partitions.require_unchanged(cases)
+    finer = 2 ** (halvings / max(points[2].width, 1))
+    before, after, spare = [], [], max(1 - fit.df / n, 0.1)
+    for component, plan in zip(found, plans, strict=True):
+        k = component.width
+        total, outer, (fourth,), sums = np.split(sums, np.cumsum([k, k * k, 1]))
+        predicted = [term.variances(fit.scatter / unit / n, moments.sizes) for term in plan]
+        own = {field.name: getattr(component, field.name) for field in fields(component)}
+        sampled = _SampledComponent(**own, predicted=square * np.concatenate(predicted))
+        whole = ScoreSums.of_sums(sampled, n, total, outer.reshape(k, k) / spare, fourth)
+        if whole.covariance.trace() > 0:
+            removed = [term.summed((coarse.scatter - fit.scatter) / unit) for term in plan]
+            share = (fit.df - coarse.df) / n * square / n
+            before.append(whole)
+            after.append(_less_bias(whole, np.concatenate(removed), share, finer, n))
+    return before, after
+
+
+def _less_bias(sums: ScoreSums, removed: Floats, share: float, finer: float, n: int) -> ScoreSums:
+    """Allow for what still smaller cells would remove, given what the last halvings have.
+
+    Chance removes their ``share`` of the degrees of freedom. If they make the cells k times
+    ``finer`` along each column, they leave 1/k of an effect with jumps, which is 1/(k - 1) times
+    what they remove. Of a smooth effect they leave less.
+    """
+    if not (share and sums.statistic):
+        return sums
+    length, direction = np.sqrt(sums.statistic), sums.total / np.linalg.norm(sums.total)
+    error = np.sqrt(share * direction @ sums.covariance @ direction)
+    excess = direction @ removed / np.sqrt(n) - share * length - SLACK * error
+    bias = MARGIN * max(excess, 0) / (finer - 1)
+    return replace(sums, statistic=float(max(length - bias, 0) ** 2))

@@ -1,0 +1,211 @@
+"""All rows of a Dask DataFrame as a table of counts, which any test in memory can take.
+
+Each side is rounded to cells that are learnt on the sample, and one pass counts the rows in each
+pair of cells and each stratum. A row's cell follows from its own side and its stratum alone, so
+sides that are independent stay so, and the table's permutations are an exact null, for a group of
+three rows too. Rounding can cost only power.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kstat.arrays import Floats, Integers
+from kstat.codes import are_levels, dense_codes, owners, stratum_means
+from kstat.formula import Block, ModelFrame, as_groups
+from kstat.kernels.cells import Cells
+
+# These trade power for time. They are set by judgement, and checked in `benchmarks/partitions`.
+# The table's rows, and its fewer under weights, whose bootstrap deals each into many.
+TABLE_ROWS, WEIGHTED_ROWS = 2**16, 2**12
+# It has at least so many cases to a row, as far as each side keeps LEAST_DEPTH cuts in depth.
+CASES_A_ROW, LEAST_DEPTH = 8, 4
+# The depth that a column can use, and that a side can.
+COLUMN_DEPTH, MOST_DEPTH = 10, 13
+
+
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """Sorts the rows of one side into ``count`` cells; without ``cells``, into its own levels.
+
+    ``shifts`` holds the level of each column in each stratum, which is taken off first.
+    """
+
+    count: int
+    cells: Cells | None = None
+    shifts: Floats | None = None
+
+    @classmethod
+    def of(cls, block: Block, strata: Integers, room: float, mass: Floats | None) -> "Rounding":
+        """With about ``room`` cells, or fewer."""
+        [first, *others] = block.variables
+        if first.kind == "nominal" and not others:
+            return cls(len(first.levels))
+        values, shifts = _matrix(block), None
+        if strata.any():
+            kinds = [v.kind for v in block.variables for _ in v.column_names]
+            is_moved = [
+                kind == "numeric" and not are_levels(column, 2**LEAST_DEPTH)
+                for kind, column in zip(kinds, values.T, strict=True)
+            ]
+            shifts = _medians(values, strata) * is_moved
+            values = values - shifts[strata]
+        most = min(COLUMN_DEPTH * values.shape[1], MOST_DEPTH)
+        cells = Cells.of(values, int(np.clip(np.log2(room), LEAST_DEPTH, most)), mass)
+        return cls(cells.count, cells, shifts)
+
+    def __call__(self, block: Block, strata: Integers) -> Integers:
+        if self.cells is None:
+            return block.variables[0].values
+        return self.cells(self._shifted(block, strata))
+
+    def _shifted(self, block: Block, strata: Integers) -> Floats:
+        return _matrix(block) if self.shifts is None else _matrix(block) - self.shifts[strata]
+
+    def rounded(self, block: Block, strata: Integers, table: "Table", side: int) -> Block:
+        """The table's side: the mean of the sample's numbers in each cell, and one row's levels."""
+        own, cells = self(block, strata), table.cells[side]
+        taken = block.take(owners(own, np.arange(len(own)))[cells], table.counts)
+        if self.cells is None:
+            return taken
+        values = self._shifted(block, strata)
+        # Measured from one of its rows, a cell of equal values keeps that very value.
+        anchors = values[owners(own, np.arange(len(own)))]
+        means = (anchors + stratum_means(values - anchors[own], own))[cells]
+        means += 0 if self.shifts is None else self.shifts[table.cells[2]]
+        ends = np.cumsum([len(variable.column_names) for variable in block.variables])
+        return Block(
+            tuple(
+                replace(variable, values=part.copy()) if variable.kind == "numeric" else variable
+                for variable, part in zip(taken.variables, np.hsplit(means, ends), strict=False)
+            )
+        )
+
+
+def _matrix(block: Block) -> Floats:
+    return np.array(block.columns, dtype=float).T
+
+
+def _medians(values: Floats, strata: Integers) -> Floats:
+    sizes = np.bincount(strata)
+    middles = np.cumsum(sizes) - (sizes + 1) // 2
+    return np.column_stack([column[np.lexsort((column, strata))[middles]] for column in values.T])
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The ``keys`` of the cells in use, which index ``shape``, and the ``sums`` of each.
+
+    Those are its cases and, under weights, the sums of their weights and of the squares.
+    """
+
+    shape: tuple[int, int, int]
+    keys: Integers
+    sums: Floats
+
+    @classmethod
+    def of(cls, shape: tuple[int, int, int], keys: Integers, terms: list[Floats]) -> "Table":
+        """From rows whose keys may repeat."""
+        codes = dense_codes(keys)
+        return cls(shape, owners(codes, keys), np.array([np.bincount(codes, t) for t in terms]))
+
+    def __add__(self, other: "Table") -> "Table":
+        keys, sums = np.append(self.keys, other.keys), np.hstack([self.sums, other.sums])
+        return Table.of(self.shape, keys, list(sums))
+
+    @property
+    def cells(self) -> tuple[Integers, ...]:
+        """Each row's cell of y, its cell of x and its stratum."""
+        return np.unravel_index(self.keys, self.shape)
+
+    @property
+    def counts(self) -> Integers:
+        """Each row's cases."""
+        return self.sums[0].astype(np.int64)
+
+    def evenly_weighted(self) -> tuple["Table", Floats | None]:
+        """Rows within which all cases weigh the same, and those weights.
+
+        Each cell's cases are split into light and heavy ones, so that the cell keeps its sum of
+        weights and its sum of their squares. A weighted statistic and its variance need no more.
+        """
+        if len(self.sums) == 1:
+            return self, None
+        cases, total, square = self.sums
+        mean = total / cases
+        variance = np.maximum(square / cases - mean**2, 0)
+        variance[variance < 1e-12 * mean**2] = 0
+        # The light weight is positive while the heavy cases are fewer than Kish's effective number.
+        heavy = np.where(variance > 0, np.maximum(total**2 / square // 2, 1), 0)
+        odds = np.where(heavy > 0, heavy / np.maximum(cases - heavy, 1), 1)
+        light = np.maximum(mean - np.sqrt(variance * odds), 1e-12 * mean)
+        weights, counts = np.append(light, mean + np.sqrt(variance / odds)), [cases - heavy, heavy]
+        used = np.flatnonzero(counts)
+        table = Table(self.shape, np.tile(self.keys, 2)[used], np.ravel(counts)[None, used])
+        return table, weights[used]
+
+
+def rounded(model: ModelFrame, is_weighted: bool) -> tuple[ModelFrame, float]:
+    """The table as a model frame, and about the share of a linear effect's evidence that it keeps.
+
+    The ``model`` has two sides and partitions, and any z is of categories.
+    """
+    partitions = model.partitions
+    assert partitions is not None
+    given = model.given and as_groups(model.given)
+    strata = given.values if given else np.zeros(model.n, np.intp)
+    layers = int(strata.max()) + 1
+    room = min(WEIGHTED_ROWS if is_weighted else TABLE_ROWS, partitions.n / CASES_A_ROW) / layers
+    y, x = found = _roundings(model, strata, room)
+    like = (*model.blocks, Block((given,))) if given else model.blocks
+    unit = 1.0 if model.weights is None else float(model.weights.max())
+    table: Table = partitions.read(like).map(_tabulated, y, x, layers, unit).merge("Tabulating")
+    partitions.require_unchanged(table.sums[0].sum())
+    table, weights = table.evenly_weighted()
+    sides = (found[side].rounded(model.blocks[side], strata, table, side) for side in (0, 1))
+    how = [f"{b.name} to {r.count:,}" for b, r in zip(like, (y, x), strict=False) if r.cells]
+    note = f"All rows of the {partitions.n_partitions:,} Dask partitions were counted in a table"
+    note += f", which rounds {' and '.join(how)} values." if how else "."
+    frame = replace(
+        model,
+        blocks=tuple(sides),
+        given=given and Block((replace(given, values=table.cells[2]),)),
+        rows=np.arange(len(table.keys)),
+        counts=table.counts,
+        weights=None if weights is None else weights * unit,
+        partitions=None,
+    )
+    return frame.noted(note), float(np.prod([side.cells.kept for side in (y, x) if side.cells]))
+
+
+def _roundings(model: ModelFrame, strata: Integers, room: float) -> tuple[Rounding, Rounding]:
+    """The sides share ``room`` pairs of cells by their columns, and take what the other leaves."""
+
+    def rounding(side: int, cells: float) -> Rounding:
+        return Rounding.of(model.blocks[side], strata, cells, model.weights)
+
+    widths = [_width(block) for block in model.blocks]
+    side = int(widths[1] < widths[0])
+    narrow = rounding(side, room ** (widths[side] / (sum(widths) or 1)))
+    wide = rounding(1 - side, room / narrow.count)
+    if 4 * narrow.count * wide.count <= room:
+        narrow = rounding(side, room / wide.count)
+    return (wide, narrow) if side else (narrow, wide)
+
+
+def _width(block: Block) -> int:
+    """The columns that are to be cut; none if the side is a factor, or has only a few values."""
+    [first, *others] = block.variables
+    is_few = not others and (first.kind == "nominal" or are_levels(first.values, 2**LEAST_DEPTH))
+    return 0 if is_few else len(block.columns)
+
+
+def _tabulated(piece: ModelFrame, y: Rounding, x: Rounding, layers: int, unit: float) -> Table:
+    left, right, *given = piece.blocks
+    strata = given[0].variables[0].values if given else np.zeros(piece.n, np.intp)
+    keys = (y(left, strata) * x.count + x(right, strata)) * layers + strata
+    terms = [np.ones(piece.n) if piece.counts is None else piece.counts * 1.0]
+    if piece.weights is not None:
+        weights = piece.weights / unit
+        terms += [terms[0] * weights, terms[0] * weights**2]
+    return Table.of((y.count, x.count, layers), keys, terms)

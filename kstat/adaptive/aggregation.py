@@ -3,17 +3,18 @@
 With prior weights w that sum to 1, the statistic is T = log₁₀ Σ w/p, which is -log₁₀ of the
 harmonic mean p-value of Wilson (2019). As in the aggregated tests of Schrab et al. (2023), all
 kernels are scored on the same draws and the aggregate is calibrated on those. Theirs rejects on the
-largest w/p; the sum also gains from several moderate terms.
+largest w/p; the sum also gains from several moderate terms. Softer and harder means of w/p have
+no more power at the same power on linear effects.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 
 from kstat.adaptive.dictionary import CHUNK_ROWS, KernelDictionary
-from kstat.adaptive.features import LINEAR, SPREAD
+from kstat.adaptive.features import LINEAR, Member
 from kstat.adaptive.moments import GramSummary, NullMoments
 from kstat.arrays import Floats
 from kstat.grams.centred import MOST_CONCENTRATED
@@ -21,12 +22,16 @@ from kstat.kernels.features import densify
 from kstat.masses import weighed
 from kstat.runtime import parallel_map, spans
 
-# The prior's share for linear against linear grows with the columns, as distance tests come ever
+# The prior's share for linear against linear grows with the dimensions, as distance tests come ever
 # closer to linear ones: it is interpolated between these counts. Of the rest, pairs that play the
-# same role get SAME_ROLE for each role up to MOST_ROLES, and among them spread counts thrice. Tuned
-# on the panels `groups`, `independence`, `linear`, `development` and `relations`.
-LINEAR_SHARES = {2: 0.23, 5: 0.5, 50: 0.65, 1000: 0.8}
-SAME_ROLE, MOST_ROLES, SPREAD_WEIGHT = 0.08, 4, 3.0
+# same role get SAME_ROLE for each role up to MOST_ROLES. Pairs in which both kernels see only
+# distances from the middle get EVEN, since sizes that go together are the next term in the
+# expansion of a distance test. Tuned on the panels `groups`, `independence`, `linear`,
+# `development`, `relations` and `fields`.
+LINEAR_SHARES = {2: 0.25, 5: 0.53, 50: 0.7, 1000: 0.83}
+SAME_ROLE, MOST_ROLES, EVEN = 0.08, 4, 0.18
+# In that share, a kernel on one column of several counts so much of its weight. Likewise.
+EVEN_ALONE = 0.3
 # A score that varies by less than this share of its mean varies by single-precision rounding alone.
 ROUNDING = 1e-4
 # Where no resampling follows, so many leading pairs get the spectral law itself. Set by judgement;
@@ -132,16 +137,25 @@ def leading_pairs(neg_log_p: Floats, prior: Floats, count: int) -> list[tuple[in
 def _pair_prior(y: KernelDictionary, x: KernelDictionary) -> Floats:
     """The weight of each pair of members; the weights sum to 1."""
 
-    def among(role: str | None) -> Floats:
-        a, b = ([m.prior * (role in (None, m.role)) for m in side.members] for side in (y, x))
-        return np.outer(a, b) * (SPREAD_WEIGHT if role == SPREAD else 1)
+    def among(counts: Callable[[Member], float]) -> Floats:
+        a, b = ([m.prior * counts(m) for m in side.members] for side in (y, x))
+        return np.outer(a, b)
+
+    def playing(role: str) -> Floats:
+        return among(lambda member: member.role == role)
 
     # Against groups the other kernels are fewer, and each needs less of the rest.
-    count = y.width * x.width * (1 if min(y.rank, x.rank) == 1 else 2)
+    count = y.dimension * x.dimension * (1 if min(y.rank, x.rank) == 1 else 2)
     linear = np.interp(np.log(count), np.log([*LINEAR_SHARES]), [*LINEAR_SHARES.values()])
     roles = sorted({m.role for m in y.members} & {m.role for m in x.members} - {"", LINEAR})
-    same = sum(map(among, roles), 0 * among(None))
-    rest = (1 - linear) * SAME_ROLE * min(len(roles), MOST_ROLES)
-    parts = ((linear, among(LINEAR)), (rest, same), (1 - linear - rest, among(None)))
+    every = among(lambda _: 1)
+    even = among(lambda member: member.is_even * (EVEN_ALONE if member.columns else 1))
+    shares = SAME_ROLE * min(len(roles), MOST_ROLES), EVEN * even.any()
+    parts = (
+        (linear, playing(LINEAR)),
+        ((1 - linear) * shares[0], sum(map(playing, roles), 0 * every)),
+        ((1 - linear) * shares[1], even),
+        ((1 - linear) * (1 - sum(shares)), every),
+    )
     prior = sum(share * part / part.sum() for share, part in parts if part.any())
     return np.asarray(prior / np.sum(prior))

@@ -21,6 +21,8 @@ from kstat.runtime import parallel_map, spans
 # average.
 MISMATCH = 2.0
 BATCH_VALUES = 2**17
+# More columns than this count as unrelated. Set by judgement, for time.
+MOST_CORRELATED = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,15 @@ class Columns:
         centre = np.zeros(self.points.width)
         points = replace(self.points, numeric=numeric, centre=centre, spread=1 / self.lengths)
         return ReferenceSample(points)
+
+    @cached_property
+    def dimension(self) -> float:
+        """The number of columns, less what they repeat: (Σ√λ)²/Σλ of the numbers' correlations."""
+        width, count = self.points.width, len(self.names)
+        if not 1 < width <= min(self.points.cases / 4, MOST_CORRELATED):
+            return count
+        spectrum = np.linalg.svdvals(self.tamed[self.sample.rows])
+        return count - width + float(spectrum.sum() ** 2 / max(spectrum @ spectrum, 1e-9))
 
     def waves(self, half_periods: range, some: Rows = slice(None)) -> Iterator[Floats]:
         """cos(kπu) for each k, with u the ranks of some numeric columns, from 0 to 1."""

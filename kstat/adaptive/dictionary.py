@@ -67,7 +67,10 @@ STORED_BYTES = 2**28
 
 
 class KernelDictionary:
-    """The kernels on a block of ``width`` columns. Features are centred, within any strata."""
+    """The kernels on a block of ``width`` columns. Features are centred, within any strata.
+
+    The ``dimension`` counts the columns less what they repeat.
+    """
 
     def __init__(
         self,
@@ -76,8 +79,9 @@ class KernelDictionary:
         strata: Strata | None = None,
         width: int = 1,
         mass: Floats | None = None,
+        dimension: float = 1,
     ) -> None:
-        self.width, self.mass = width, mass
+        self.width, self.dimension, self.mass = width, max(dimension, 1), mass
         self.cases = n if mass is None else round(mass.sum())
         self.n, self._strata, self.chunks = n, strata, spans(n, CHUNK_ROWS)
         self.groups = [group for group in groups if group.members]
@@ -159,8 +163,8 @@ def dictionaries(
         budget = _budget(pair.cases, demands[side], demands[1 - side], problem.options)
         groups = _groups(blocks[side], columns[side], embeddings[side], found[side], budget)
         own = columns[side]
-        width = len(own.names) if own else 1
-        return KernelDictionary(groups, pair.n, pair.strata, width, pair.y.points.mass)
+        width, dimension = (len(own.names), own.dimension) if own else (1, 1)
+        return KernelDictionary(groups, pair.n, pair.strata, width, pair.y.points.mass, dimension)
 
     y, x = parallel_map(build, (0, 1), "Kernels")
     for kernels, block in zip((y, x), blocks, strict=True):

@@ -15,6 +15,7 @@ import numpy as np
 
 from kstat.adaptive.columns import MISMATCH, Columns, standard_functions
 from kstat.adaptive.features import (
+    FAINTEST_AXIS,
     LINEAR,
     SPREAD,
     Budget,
@@ -30,6 +31,7 @@ from kstat.adaptive.features import (
 )
 from kstat.arrays import Floats, Integers
 from kstat.codes import summing_matrix
+from kstat.kernels.pca import principal_axes
 from kstat.kernels.points import Points
 from kstat.kernels.scaling import standardised
 from kstat.masses import mean, weighed
@@ -45,9 +47,12 @@ COLUMN_BANDWIDTHS = (
 JOINT_BANDWIDTHS = (
     ScalePrior(0.8, 70, 0.0, 0.17),
     ScalePrior(0.12, 60, 0.03, 0.06),
-    ScalePrior(0.035, 100, 0.02, 0.04),
-    ScalePrior(0.012, 160, 0.01, 0.01),
+    ScalePrior(0.035, 100, 0.02, 0.06),
+    ScalePrior(0.012, 160, 0.01, 0.015),
 )
+# From this one of them on, the regularised kernel tests only interactions, under this ridge. What
+# one column sees alone is spanned by its cosines: at most so many, with so many rows for each.
+INTERACTING, INTERACTION_RIDGE, MOST_WAVES, ROWS_A_MARGIN = 2, 0.2, 16, 8
 # Narrow kernels see the most in few columns, so their priors are multiplied by this over the
 # columns' number squared, if that is more than 1.
 NARROW_WEIGHT = 40
@@ -121,7 +126,7 @@ class WideBlock:
         if self.columns.points.width:
             room = max(self.budget.features - self._terms.rank, self._spare)
             group = self._shared("square", 0.08, lambda some: [squares[:, some]], room)
-            whole = Member("squares", 0.04, np.ones(group.rank), "squares")
+            whole = Member("squares", 0.07, np.ones(group.rank), "squares")
             yield group.with_members(whole, *group.members)
 
     def _decorrelated(self) -> Iterator[FeatureGroup]:
@@ -166,7 +171,39 @@ class WideBlock:
         bandwidth = ScalePrior(
             scale, rank, weight * bandwidth.plain, weight * bandwidth.regularised
         )
-        yield sample.smooth(search, sample.median(search.kernel), bandwidth)
+        group = sample.smooth(search, sample.median(search.kernel), bandwidth)
+        is_split = at >= INTERACTING and len(group.members) == 2
+        yield self._with_interactions(group, scale) if is_split else group
+
+    def _with_interactions(self, group: FeatureGroup, scale: float) -> FeatureGroup:
+        """The plain kernel, and in place of the regularised one its part that no column sees alone.
+
+        A score pays for each of its degrees of freedom, and other kernels test the functions of
+        single columns. So these are projected out, as in a functional analysis of variance. With
+        the plain kernel GG' the other is GTG', and both are diagonal in the eigenvectors of T.
+        """
+        (plain, other), rows = group.members, self.columns.sample.rows
+        room, width = len(rows) / ROWS_A_MARGIN, self.columns.points.width
+        count = int(min(2 / scale + 3, room / len(self.columns.names), MOST_WAVES)) * bool(width)
+        margins = [wave[rows] for wave in self.columns.waves(range(1, count + 1))]
+        margins += [factor.dense(rows) for factor in self._factors if factor.rank <= room]
+        if not margins:
+            return group
+        features, single = group.dense(rows), np.hstack(margins, dtype=float)
+        overlap = features.T @ (single @ unit_axes(single, int(room), 1e-4)[0]) / len(rows)
+        roots = np.sqrt(plain.weights)
+        left = (np.eye(group.rank) - overlap @ overlap.T) * roots
+        spectrum, axes = principal_axes(left @ left.T)
+        if spectrum[0] < FAINTEST_AXIS:
+            return group
+        regularised = (axes * spectrum / (spectrum + INTERACTION_RIDGE * spectrum[0])) @ axes.T
+        values, turn = principal_axes(regularised / np.outer(roots, roots))
+        turn *= roots[:, None]
+        variances = np.square(turn).sum(axis=0)
+        return group.times(turn / np.sqrt(variances)).with_members(
+            replace(plain, weights=variances),
+            replace(other, label=f"{other.label}, interactions", weights=variances * values),
+        )
 
     def _columnwise(self, at: int, left: int) -> Iterator[FeatureGroup]:
         """A smooth kernel on each column; where there is no room, cosines of the columns' ranks."""

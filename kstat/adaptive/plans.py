@@ -9,7 +9,7 @@ import numpy as np
 from kstat.adaptive.columns import Columns
 from kstat.adaptive.findings import Pairing
 from kstat.adaptive.functions import Repertoire
-from kstat.adaptive.looks import Look, Plan
+from kstat.adaptive.looks import BEYOND_DRAWS, Look, Plan
 from kstat.adaptive.neighbours import neighbour_plans
 from kstat.adaptive.scan import Scan, sweeps
 from kstat.adaptive.witness import FEWEST_ROWS, learnt_witness
@@ -28,6 +28,9 @@ SCAN, WIDE_SCAN, WITNESS, FEW_COLUMNS = 0.08, 0.17, 0.03, 4
 SCANNED_ROWS, FEWEST_DRAWS, MOST_DRAWS, SECONDS, ENOUGH = 20, 1999, 19_999, 0.1, 0.01
 # A score's normal law is trusted up to this `Peak.stretch`, for which the rough p-value allows.
 SAFE_STRETCH = 1.5
+# On more rows, evidence far beyond all draws is checked by the draws of its own sweep alone. Set by
+# judgement, for time.
+LAW_ROWS = 10_000
 
 SCANNED = About(
     "It also scans functions of single columns, their residuals on the others, and products of two "
@@ -108,14 +111,26 @@ class Planner:
         is_safe = is_normal and scan.scheme.is_plain and self.problem.options.null == "auto"
         finding = partial(Pairing.of_peak, peak, scan.scheme, rows)
         rough = 10 ** -min(peak.evidence, 300)
-        return Look(title, about, rough, is_safe, partial(self._judged, scan, share), finding)
 
-    def _judged(self, scan: Scan, share: float) -> NullDistribution:
-        """With draws enough to match the kernels' least p-value, as far as there is time."""
+        def judge() -> NullDistribution:
+            if is_safe and rough / share < BEYOND_DRAWS and scan.scheme.n > LAW_ROWS:
+                # The law will give the p-value, and draws only guard its leading sweep.
+                guard = self._judged(replace(scan, sweeps=[peak.sweep]), FEWEST_DRAWS)
+                if not guard.n_extreme:
+                    return guard
+            return self._judged(scan, self._count(scan, share))
+
+        return Look(title, about, rough, is_safe, judge, finding)
+
+    def _count(self, scan: Scan, share: float) -> int:
+        """Draws enough to match the kernels' least p-value, as far as there is time."""
         options = self.problem.options
         wanted = math.ceil((options.n_resamples + 1) / share)
         affordable = min(wanted, SECONDS / scan.seconds(1), max(MOST_DRAWS, options.n_resamples))
-        count = max(int(affordable // 1000) * 1000 - 1, FEWEST_DRAWS)
+        return max(int(affordable // 1000) * 1000 - 1, FEWEST_DRAWS)
+
+    def _judged(self, scan: Scan, count: int) -> NullDistribution:
+        options = self.problem.options
         null = options.null if options.null == "bootstrap" else "auto"
         options = replace(options, null=null, n_resamples=count, is_count_passed=True)
         return replace(calibrate(scan, scan.scheme, options, self.rng), statistic_name="S")

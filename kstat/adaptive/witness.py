@@ -36,6 +36,8 @@ GAP = 4
 MOST_KURTOSIS = 20
 # Rules with less than this share of the leading column's importance go unnamed.
 NAMED_SHARE = 0.15
+# The trees cut normal scores at steps of this size, which sorts faster. Set by judgement.
+GRAIN = 1 / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ def learnt_witness(
     is_common = np.mean(np.square(np.square(inputs)), axis=0) < MOST_KURTOSIS
     scores = screening_scores(inputs, target, target) * is_common
     kept = np.sort(highest(scores, MOST_COLUMNS, decimals=6))
-    chosen = tables[0].columns[:, kept]
+    chosen = np.round(tables[0].columns[:, kept] / GRAIN) * GRAIN
     fit = _fitted(chosen, training, target, rows)
     if fit is None:
         return None

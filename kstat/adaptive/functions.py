@@ -14,7 +14,7 @@ import numpy as np
 
 from kstat.adaptive.columns import MISMATCH, Columns, spread_of, standard_functions
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.codes import dense_codes
+from kstat.codes import centred, dense_codes
 from kstat.kernels.distances import separations
 from kstat.kernels.pca import principal_axes
 from kstat.kernels.points import Rows, even_ranks
@@ -37,6 +37,8 @@ GRIDS = (range(1, 4), range(2, 8))
 # The shares of the rows that a neighbourhood holds; its fewest rows; the most centres and columns.
 REACHES, LEAST_REACHED, CENTRES, LOCAL_COLUMNS = (0.2, 0.09, 0.04, 0.015), 12, 128, 6
 LEADING_AXES = 8
+# The most rows, and multiplications, from which the functions' correlations are judged. For time.
+TRACE_ROWS, TRACE_WORK = 400, 1e9
 # The variance below which a product of standardised columns is lost in single-precision rounding.
 LEAST_VARIANCE = 1e-3
 CHUNK_VALUES = 2**19
@@ -52,6 +54,8 @@ class Functions:
 
     With ``correlations`` ρ the product is ab - ρ(a² + b²)/2, the efficient score for a change in a
     normal correlation. Its variance is (1 - ρ²)², where the plain product has 1 + ρ².
+
+    ``sample`` lists rows that represent all, in an order that follows from their values.
     """
 
     label: str
@@ -62,6 +66,7 @@ class Functions:
     correlations: Floats | None = None
     is_summed: bool = False
     masses: Masses | None = None
+    sample: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -139,6 +144,28 @@ class Functions:
             square = second - rho * (odd[i, j] + odd[j, i]) + rho**2 * (own + 2 * second) / 4
             variance = np.maximum(square, LEAST_VARIANCE)
         return np.array([np.sqrt(variance), *shape], dtype=np.float32)
+
+    @cached_property
+    def traces(self) -> Floats:
+        """tr C, tr C² and tr C³ for the functions' correlation matrix C, from some of the rows.
+
+        With K the inner products between distinct rows, they are the means of K_ij² and of
+        K_ij·K_jk·K_ki.
+        """
+        count = len(self)
+        if count == 1 or self.sample is None:
+            return np.full(3, float(count))
+        rows = self.sample[even_ranks(len(self.sample), int((TRACE_WORK / count) ** 0.5))]
+        right = None if self.right is None else _taken(self.right, rows)
+        few, r = replace(self, left=_taken(self.left, rows), right=right), len(rows)
+        gram = np.zeros((r, r), np.float32)
+        for some in spans(count, CHUNK_VALUES // r):
+            values = centred(few.values(some)) / self.moments[0, some]
+            gram += values @ values.T
+        np.fill_diagonal(gram, 0)
+        square = max(float(np.vdot(gram, gram)) / (r * (r - 1)), count)
+        cube = float(np.vdot(gram @ gram, gram)) / (r * (r - 1) * (r - 2))
+        return np.array([count, square, np.clip(cube, square**2 / count, square**1.5)])
 
 
 def _taken(values: Floats, rows: Rows) -> Floats:
@@ -325,8 +352,8 @@ class Repertoire:
     def _all_pairs(self) -> Functions:
         """All those products together, for a small change in many correlations.
 
-        The terms are whitened and each row is given length 1, so that the scores are about
-        uncorrelated and the sum of their squares is about chi-square.
+        The terms are whitened and each row is given length 1, so that no few scores or rows rule
+        the sum of their squares.
         """
         (values, components), terms = self._components, self.terms
         lengths = len(components) * values * np.sqrt(np.maximum(values, self._faint))
@@ -395,7 +422,12 @@ class Repertoire:
         """So many functions of each of some columns, as `standard_functions` takes them."""
         points = self.columns.points
         values = standard_functions(make, (count, len(owners), points.n), points.mass, self.strata)
-        return Functions(label, values, np.tile(owners, (count, 1)), masses=points.masses)
+        owners = np.tile(owners, (count, 1))
+        return Functions(label, values, owners, masses=points.masses, sample=self._sample)
+
+    @cached_property
+    def _sample(self) -> Integers:
+        return self.columns.sample.points.representatives(TRACE_ROWS)
 
 
 def _products(

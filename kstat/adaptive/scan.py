@@ -103,8 +103,10 @@ class Sweep:
     def evidence(self, parts: Sequence[Floats]) -> Floats:
         """-log₁₀(m·p/w), from what `reduced` gave for each part of the scores."""
         if self.functions.is_summed:
-            count = len(self)
-            moments = NullMoments(*np.array([[count], [(2 * count) ** 0.5], [(8 / count) ** 0.5]]))
+            # In real tables the scores are far from uncorrelated. If their sum were taken for
+            # chi-square, its chance values would drown every other sweep.
+            mean, square, cube = (self.functions.traces * self.targets.traces)[:, None]
+            moments = NullMoments(mean, (2 * square) ** 0.5, 8**0.5 * cube / square**1.5)
             neg_log_p = moments.neg_log_p(np.sum(parts, axis=0, dtype=float))
             neg_log_p = np.minimum(neg_log_p, SUMMED_EVIDENCE + np.log1p(neg_log_p))
         else:

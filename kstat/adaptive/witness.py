@@ -34,8 +34,8 @@ FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS, ROUNDS, MOST_RULES = 300, 12_000, 12, 2, 4
 GAP = 4
 # A column whose fourth moment is above this, such as a rare level's indicator, is left to the scan.
 MOST_KURTOSIS = 20
-# Rules with less than this share of the leading column's importance go unnamed.
-NAMED_SHARE = 0.15
+# Columns with less than this share of the leading one's importance go unnamed.
+NAMED_SHARE = 0.25
 # The trees cut normal scores at steps of this size, which sorts faster. Set by judgement.
 GRAIN = 1 / 8
 
@@ -70,11 +70,13 @@ def learnt_witness(
     scores = screening_scores(inputs, target, target) * is_common
     kept = np.sort(highest(scores, MOST_COLUMNS, decimals=6))
     chosen = np.round(tables[0].columns[:, kept] / GRAIN) * GRAIN
-    fit = _fitted(chosen, training, target, rows)
+    held_target = tables[1].columns[rows] @ combination
+    fit = _fitted(chosen, (training, target), (rows, held_target))
     if fit is None:
         return None
     values, importance = fit
-    named = np.argsort(-importance)[: min(3, np.sum(importance > NAMED_SHARE * importance.max()))]
+    count = np.clip(np.sum(importance > NAMED_SHARE * importance.max()), 1, 3)
+    named = np.argsort(-importance)[:count]
     # The canonical table has its own order of columns.
     places = np.abs(wide.left.T @ chosen[:, named].astype(np.float32)).argmax(axis=0)
     owners = np.unique(wide.owners[places])[None]
@@ -84,7 +86,7 @@ def learnt_witness(
     mass = mass_of(masses)
     own, other = (
         standardised(centred(function, codes, mass), mass=mass)[:, None].astype(np.float32)
-        for function in (values, tables[1].columns[rows] @ combination)
+        for function in (values, held_target)
     )
     if not (own.any() and other.any()):
         return None
@@ -130,14 +132,25 @@ def _halves(
 
 
 def _fitted(
-    inputs: Floats, training: Integers, target: Floats, rows: Integers
+    inputs: Floats, training: tuple[Integers, Floats], held_out: tuple[Integers, Floats]
 ) -> tuple[Floats, Floats] | None:
-    """The rules' prediction for some rows, and each column's importance in it."""
-    span = Projection(len(training))
+    """The rules' prediction for the held-out rows, and each column's importance in it.
+
+    Each half is its rows and their target. A column's importance is the covariance with the
+    held-out target that is lost if the column is shuffled, so rules learnt by chance have none.
+    """
+    (sample, target), (rows, truth) = training, held_out
     targets = centred(target)[:, None]
-    task = Task(inputs, training, span, targets, targets, MOST_RULES)
+    task = Task(inputs, sample, Projection(len(sample)), targets, targets, MOST_RULES)
     *_, found = islice(rules(task.with_residuals(targets, targets)), ROUNDS)
     if not found.count:
         return None
-    slopes = np.linalg.lstsq(centred(found.functions(training)), target)[0]
-    return found.functions(rows) @ slopes, found.importance
+    slopes = np.linalg.lstsq(centred(found.functions(sample)), target)[0]
+    values, importance = found.functions(rows) @ slopes, np.zeros(inputs.shape[1])
+    for column in np.flatnonzero(found.importance):
+        # The rules read the inputs as they stand, and the rows are in random order.
+        own = inputs[rows, column]
+        inputs[rows, column] = own[::-1]
+        importance[column] = centred(truth) @ (values - found.functions(rows) @ slopes)
+        inputs[rows, column] = own
+    return values, importance

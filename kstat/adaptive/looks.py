@@ -89,7 +89,7 @@ def joined(
 def shares_about(plans: Sequence[Plan]) -> About:
     """How the parts were joined, for a paper."""
     share = percent(sum(plan.share for plan in plans))
-    text = f"A weighted Bonferroni rule leaves the kernels all but {share} of the level."
+    text = f"By Bonferroni's rule, {share} of the level goes to that, and the rest to the kernels."
     return About(text * bool(plans))
 
 

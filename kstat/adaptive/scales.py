@@ -23,8 +23,10 @@ def scale_details(
     best = members[0][row], members[1][column]
     names = terms_listed(problem.pair.y.name), terms_listed(problem.pair.x.name)
     told = [_phrase(member, name) for member, name in zip(best, names, strict=True)]
-    finding = f"Of {np.count_nonzero(rule.prior):,} pairs of kernels, the most telling is "
-    finding += f"{told[0]} against {told[1]}."
+    finding = (
+        f"Of the {np.count_nonzero(rule.prior):,} tried, among which simple ones count for more, "
+        f"{' against '.join(told[: 2 - problem.test.groups])} adds the most to the statistic."
+    )
     labels = _by_label(members[0]), _by_label(members[1])
     evidence = [[_pooled(rule, i, j) for j in labels[1].values()] for i in labels[0].values()]
     up, across = (Axis(names[side], categories=tuple(labels[side])) for side in (0, 1))

@@ -78,7 +78,8 @@ def components_figure(pvalues: Mapping[str, float]) -> Figure:
     found = listing([f"{name} ({p_clause(p)})" for name, p in pvalues.items()])
     caption = (
         "The test looks for several kinds of dependence, its components. Their p-values, adjusted "
-        f"for there being several, are: {found}. Longer bars are stronger evidence."
+        f"for there being several, are: {found}. Longer bars are stronger evidence. Location is a "
+        "relation of the means, spread one that involves variances, and detail any finer pattern."
     )
     return Figure("Kinds of dependence", caption, [panel])
 
@@ -100,16 +101,16 @@ def _residuals(blocks: tuple[AdjustedSide, AdjustedSide], given: str) -> Figure 
     pairs = [(y, x) for y in blocks[0].columns() for x in blocks[1].columns()]
     if not pairs:
         return None
-    panels, sentences = zip(*(pair_panel(*pair) for pair in strongest(pairs, 2)), strict=True)
+    panels = [pair_panel(*pair)[0] for pair in strongest(pairs, 2)]
     caption = (
         f"A residual is what a regression on {given} leaves of a variable, in standard deviations "
-        "and with outliers drawn in. "
+        f"and with outliers drawn in. Any pattern here is a relation that {given} does not explain."
     )
     finding = ""
     if all(side.is_measurement for side in blocks) and len(pairs) == 1:
         clause = trend(*pairs[0], (blocks[0].name, blocks[1].name))
         finding = f"At equal {given}, {clause.removesuffix(')')}, of the residuals)."
-    return Figure(f"The data given {given}", caption + " ".join(sentences), panels, finding)
+    return Figure(f"The data given {given}", f"{caption} {finding}".strip(), panels, finding)
 
 
 def _against_given(blocks: tuple[AdjustedSide, AdjustedSide], given: Block) -> Figure | None:

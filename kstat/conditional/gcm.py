@@ -55,9 +55,9 @@ ROWS_A_PERMUTED_CELL, MOST_LOST = 4, 0.5
 TITLE = "Conditional independence test (kernel GCM)"
 GCM_ABOUT = About(
     "Conditional independence was tested by a generalised covariance measure (GCM) on kernel "
-    "features. Features f of one side and g of the other were regressed on the conditioning "
-    "variables z, leaving residuals r_f and r_g. For functions w of z, the statistic is "
-    "T = Σ_f,g,w (Σ_i r_f,i r_g,i w(z_i))²/n, less a correction for the regressions' bias. "
+    "features. Functions of each side were regressed on the conditioning variables, z. The "
+    "statistic T is n times the sum of the squared covariances between the two sides' residuals, "
+    "some of them weighted by functions of z, less a correction for the regressions' bias. "
     "With one feature a side it is the GCM of Shah and Peters, with weights the weighted GCM of "
     "Scheidegger, Hörrmann and Bühlmann, and with many features it is akin to RCoT of Strobl, "
     "Zhang and Visweswaran. It was computed for several sets of features (location, spread, "

@@ -189,7 +189,8 @@ class _Sample:
         step = number(float(np.median(tally.steps)))
         note = f"{tally.name} has ties, and was taken as rounded, in steps of about {step}."
         refitted = ", in each draw of which the law was fitted again"
-        about = About(f"{BOOTSTRAP}{refitted * bool(family.free)}.", ("stute1993",))
+        gap = "The largest gap is that between the sample's distribution function and the law's."
+        about = About(f"{BOOTSTRAP}{refitted * bool(family.free)}. {gap}", ("stute1993",))
         estimate = dict(cells.parameters)
         if family.name == "normal" and len(family.free) == 2:
             mean, covariance = self._moments()

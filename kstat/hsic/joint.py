@@ -10,6 +10,7 @@ from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame
 from kstat.grams.routes import DENSE_ROWS
 from kstat.hsic.dhsic import DHSIC_ABOUT, JointHSIC
+from kstat.hsic.figures.spectrum import joint_spectrum
 from kstat.hsic.methods import HSIC
 from kstat.hsic.pipeline import kernel_problem
 from kstat.inference.calibrate import calibrate
@@ -23,12 +24,14 @@ from kstat.inference.result import (
     kernel_notes,
     kernel_parameters,
     question,
+    stored_block,
 )
 from kstat.inference.scheme import ResamplingScheme, masses_of, with_cases_as_needed
+from kstat.kernels.block import KernelBlock
 from kstat.results import About, Details, HTest, Interval
 from kstat.results.data_figures import data_figures
 from kstat.results.null import is_floor
-from kstat.results.plot_columns import drawable
+from kstat.results.plot_columns import LANDMARKS, drawable, some_rows
 
 TwoBlockTest = Callable[[Call, ModelFrame], HTest]
 
@@ -136,7 +139,10 @@ def _dhsic(call: Call, model: ModelFrame) -> HTest:
         parameters=kernel_parameters(blocks, options),
         notes=tuple(kernel_notes(blocks)),
         about=DHSIC_ABOUT,
-        figures=data_figures(drawable(model)),
+        figures={
+            **data_figures(drawable(model)),
+            "spectrum": partial(joint_spectrum, [_on_few_rows(block) for block in blocks]),
+        },
     )
     return build_result(
         call,
@@ -148,6 +154,10 @@ def _dhsic(call: Call, model: ModelFrame) -> HTest:
         estimate={"HSIC": statistic.value() / model.n, "effect": effect},
         interval=consistent_interval(interval, null.pvalue, options.conf_level),
     )
+
+
+def _on_few_rows(block: KernelBlock) -> KernelBlock:
+    return stored_block(replace(block, points=block.points.take(some_rows(block.n, LANDMARKS))))
 
 
 def _largest_effect(call: Call, model: ModelFrame) -> tuple[float, Callable[[], Interval]]:

@@ -6,6 +6,7 @@ from functools import partial
 from kstat.grams.effect import Association, two_sample_factor
 from kstat.inference.problem import KernelTest, Problem
 from kstat.kernels.block import KernelBlock
+from kstat.kernels.supplied import Precomputed
 from kstat.render.numbers import listing, number
 from kstat.results import About, NullDistribution
 from kstat.results.wording import terms_listed
@@ -93,8 +94,10 @@ DCOV = KernelTest(
 )
 
 IN_STRATA = About(
-    "Each stratum's typical value was taken off the numbers, and rows were centred within strata. "
-    "The statistic weighs the effect that the strata share together with each stratum's own."
+    "Rows were compared only within strata, after any numbers had been shifted to a common centre. "
+    "The statistic weighs the effect that the strata share together with each stratum's own. The "
+    "effect size is of the variation within strata, so it cannot be set beside that of a test "
+    "without them."
 )
 # After a search the statistic is not the measure itself, so these only say what each kernel gives.
 _SEARCHED = {
@@ -122,5 +125,7 @@ def with_methods(
 
 
 def _kernel_phrase(side: KernelBlock) -> str:
+    if isinstance(side.kernel, Precomputed):
+        return f"the kernel that {terms_listed(side.name)} defines"
     width = f" of bandwidth {number(side.bandwidth)}" if side.bandwidth else ""
     return f"the {side.kernel.title} kernel{width} on {terms_listed(side.name)}"

@@ -34,11 +34,6 @@ ENOUGH_EXTREME, FIRST_ROUND = 75, 499
 # The first round takes at most these shares of all the draws and of their time. Set by judgement.
 FIRST_SHARE, FIRST_TIME = 1 / 5, 1 / 2
 
-STOPPED = About(
-    "Drawing stopped after a first round, since more draws could not have changed the conclusion.",
-    ("besag1991",),
-)
-
 FINER = "; set n_resamples for a finer p-value."
 SLOW_NOTE = (
     "The two sides agree mainly in a trend, a season or a few slow swings, which count as few "
@@ -125,7 +120,6 @@ def _in_rounds(
     bound = max(ENOUGH_EXTREME / (first + 1 or 1), 1.5 * (1 - options.conf_level))
     if found and found[0].pvalue > bound + 1e-12:
         null, draws = found
-        null = replace(null, details=null.details + Details(about=STOPPED))
     else:
         null, draws = cast(Round, draw(count, rng))
     null = replace(null, n_planned=count)

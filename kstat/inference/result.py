@@ -6,7 +6,7 @@ from typing import Any
 
 from kstat.checks import is_among
 from kstat.estimation.comparison import effective_size
-from kstat.formula import Block, ModelFrame, Variable
+from kstat.formula import ModelFrame
 from kstat.grams.routes import BlockPair
 from kstat.inference.call import Call
 from kstat.inference.options import Options
@@ -26,7 +26,7 @@ STORED_RANK = 100
 NO_DRAWS_NOTE = "n_resamples was not used: this p-value takes no draws."
 FLOOR_NOTE = (
     "The p-value is at the floor of this design: no rearrangement of these data gives a larger "
-    "statistic, and more draws would not lower it. That takes more independent observations."
+    "statistic, and more draws would not lower it. Only more independent observations could."
 )
 
 
@@ -165,15 +165,3 @@ def stored_block(embedding: KernelBlock) -> KernelBlock:
 def stored_pair(pair: BlockPair) -> BlockPair:
     """The comparison of the two stored embeddings."""
     return replace(pair, y=stored_block(pair.y), x=stored_block(pair.x))
-
-
-def stored_frame(model: ModelFrame, embeddings: tuple[KernelBlock, ...]) -> ModelFrame:
-    """The model frame, with the stored features in place of each block with a matrix."""
-
-    def stored(block: Block, embedding: KernelBlock) -> Block:
-        if not any(variable.is_matrix for variable in block.variables):
-            return block
-        return Block((Variable(block.name, "numeric", embedding.points.numeric[0]),))
-
-    blocks = tuple(map(stored, model.blocks, embeddings))
-    return replace(model, blocks=blocks, partitions=None)

@@ -298,8 +298,8 @@ def strata_of(model: ModelFrame, test: str) -> tuple[ModelFrame, Strata | None]:
         return model, strata
     note = (
         f"{idle:,} of {len(informative):,} strata of {model.given.name}, with "
-        f"{strata.sizes[~informative].sum():,} rows, carry no information: "
-        "in each, one side of the formula is constant."
+        f"{strata.sizes[~informative].sum():,} rows, carr{'y' if idle > 1 else 'ies'} no "
+        "information: there, one side of the formula is constant."
     )
     return model.noted(note), strata
 

@@ -25,6 +25,9 @@ _MOST_SLACK = 180
 _HEADINGS = {
     **{"p_value": "p-value", "p_adjusted": "adjusted p", "effect_name": "effect is"},
     **{"conf_low": "CI from", "conf_high": "CI to", "sum_sq": "sum of squares", "r2": "R²"},
+    **{"p_distance": "p from distances", "p_kernel": "p from the kernel"},
+    **{"spread_correlation": "correlation of sizes", "direction_from": "direction from"},
+    **{"group1": "first group", "group2": "second group"},
 }
 _FIGURE = re.compile(r"(\b(?:[\w-]{1,10} [=<≤]|95% CI) −?\d[\d.,]{0,14}(?: × 10[⁻⁰¹²³⁴-⁹]+)?)")
 

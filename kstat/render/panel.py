@@ -203,7 +203,8 @@ def _heat(ax: Axes, heat: f.Heat, ink: str, width: float, height: float) -> None
         y = bottom + (np.arange(rows) + 0.5) * (top - bottom) / rows
         _write(ax, np.tile(x, rows), np.repeat(y, columns), texts, ink)
     if heat.label:
-        bar = ax.figure.colorbar(shades, cax=ax.inset_axes((1.03, 0, 0.035, 1)))
+        # The shades are translucent, so the key needs the same ground as the cells.
+        bar = ax.figure.colorbar(shades, cax=ax.inset_axes((1.03, 0, 0.035, 1), facecolor="none"))
         bar.set_label(elided(heat.label, height - 100), **PLAIN)
         bar.outline.set_visible(False)
 

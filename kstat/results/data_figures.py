@@ -10,11 +10,13 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import centred, dense_codes, midranks
 from kstat.estimation.comparison import effective_size
-from kstat.formula import Block, ModelFrame, as_groups
+from kstat.formula import Block, ModelFrame, Variable, as_groups
+from kstat.masses import weighed
 from kstat.render.figures import (
     Axis,
     Band,
     Bars,
+    Color,
     Dots,
     Figure,
     Heat,
@@ -44,6 +46,7 @@ _HEAT_CELLS = (56, 84)
 _MOST_PANELS = 3
 _MOST_COLUMNS = 500
 _MOST_PAIRS = 3000
+_MOST_LINES = 80
 # A weaker rank correlation is not called a trend, however many rows show it.
 _LEAST_TREND = 0.05
 
@@ -290,21 +293,65 @@ def data_figure(model: ModelFrame, *, groups: bool = False) -> Figure:
     pairs, choices = _pairs(model, groups, _MOST_PANELS)
     drawn = [pair_panel(y, x, _stratum(model)) for y, x in pairs]
     numeric = [y for y, _ in pairs if not y.levels]
-    if groups and len(numeric) > 1:
+    if groups and len(numeric) > 1 and _is_named(model):
         # Groups can differ in how two responses go together while alike in each.
         drawn = [(pair_panel(numeric[1], numeric[0], pairs[0][1])[0], ""), *drawn[:2]]
+    remarks = _remarks(model, len(pairs), choices)
+    if model.given:
+        remarks += f" Nothing here is adjusted for {terms_listed(model.given.name)}."
+    if groups and model.given and (within := _within_strata(model.given, *pairs[0])):
+        drawn = [*drawn[: _MOST_PANELS - 1], (within[0], "")]
+        remarks = f"{_remarks(model, len(pairs), choices)} {within[1]}"
     if in_time := _time_panels(model, pairs[0]):
         drawn = [*drawn[: _MOST_PANELS - len(in_time)], *((panel, "") for panel in in_time)]
     caption = " ".join(sentence for _, sentence in drawn if sentence)
-    caption += _remarks(model, len(pairs), choices)
     if any(isinstance(layer, Intervals) for panel, _ in drawn for layer in panel.layers):
         caption += " Bars span the quartiles, with a dot at the median."
     if model.mass is not None and not all(y.levels and x.levels for y, x in pairs):
         caption += " Larger dots stand for more."
-    if model.given:
-        caption += f" Nothing here is adjusted for {terms_listed(model.given.name)}."
     finding = _direction(model, *pairs[0], choices)
-    return Figure("The data", caption.strip(), [panel for panel, _ in drawn], finding)
+    return Figure("The data", (caption + remarks).strip(), [panel for panel, _ in drawn], finding)
+
+
+def _is_named(model: ModelFrame) -> bool:
+    """Whether its columns are the user's own, and not principal coordinates."""
+    return all(v.recipe is not None for v in model.blocks[0].variables)
+
+
+def _within_strata(given: Block, y: Column, groups: Column) -> tuple[Panel, str] | None:
+    """Two groups' means, joined by a line in each stratum or pair that holds both."""
+    is_fit = len(groups.levels) == 2 and len(y.levels) in (0, 2)
+    if not is_fit or not all(v.is_categorical for v in given.variables):
+        return None
+    strata = as_groups(given)
+    cells, size = 2 * strata.values.astype(np.intp) + groups.values, 2 * len(strata.levels)
+    sums, sizes = (
+        np.bincount(cells, weighed(each, y.mass), size).reshape(-1, 2)
+        for each in (y.values.astype(float), np.ones(len(cells)))
+    )
+    has_both = sizes.all(axis=1)
+    if not has_both.any():
+        return None
+    means, name = sums[has_both] / sizes[has_both], terms_listed(given.name)
+    gaps = means[:, 1] - means[:, 0]
+    signs = np.sign(gaps) * (np.abs(gaps) > 1e-12 * np.abs(means).max(axis=1))
+    some, layers = some_rows(len(means), _MOST_LINES), list[Layer]()
+    looks: list[tuple[int, Color]] = [(0, "muted"), (-1, 0), (1, 1)]
+    for sign, color in looks:
+        own = means[some][signs[some] == sign]
+        broken = np.column_stack([own, np.full(len(own), np.nan)]).ravel()
+        layers.append(Line(np.tile([0, 1, np.nan], len(own)), broken, color=color))
+    up = Axis(f"mean of {y.name}" if sizes.max() > 1 else y.name)
+    if y.levels:
+        up = Axis(f"share with {condition(y.name, y.levels[1])}", unit="percent")
+    sentence = (
+        f"Only the lines allow for {name}: each joins the two groups in one stratum. Of "
+        f"{count(len(means), 'such line')}, the higher end is at {groups.label(1)} in "
+        f"{np.count_nonzero(signs > 0):,}, and at {groups.label(0)} in "
+        f"{np.count_nonzero(signs < 0):,}."
+    )
+    sentence += f" A sample of {len(some)} is drawn." * (len(some) < len(means))
+    return Panel(layers, Axis(groups.name, categories=groups.levels), up), sentence
 
 
 def _direction(model: ModelFrame, y: Column, x: Column, choices: int) -> str:
@@ -340,6 +387,9 @@ def _time_panels(model: ModelFrame, shown: Sequence[Column]) -> list[Panel]:
 def series_figure(model: ModelFrame) -> Figure | None:
     """The first columns of a series, in time."""
     shown = [column for side in sides(model, groups=False) for column in side][:_MOST_PANELS]
+    if model.time is None:
+        places = model.rows[:, None].astype(float)
+        model = replace(model, time=Variable("position in the data", "numeric", places))
     panels = _time_panels(model, shown)
     caption = f"The {model.n:,} rows in order of time."
     caption += f" A sample of {MOST_DOTS:,} is drawn." * (model.n > MOST_DOTS)
@@ -397,7 +447,7 @@ def cells_figure(model: ModelFrame, *, groups: bool = False) -> Figure:
     fits = len(f"{counts.max():,}") * len(x.levels) <= 36
     heat = Heat(
         scores,
-        label="standard errors from expected",
+        label="excess, in std. errors",
         diverging=True,
         limits=(-reach, reach),
         texts=texts if fits else None,

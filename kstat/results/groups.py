@@ -249,12 +249,23 @@ class GroupSummary:
         model = replace(self.model, blocks=(left, self.grouped.blocks[1]), given=given)
         return data_figure(model, groups=True)
 
+    @cached_property
+    def _tabled(self) -> list[Response]:
+        """The responses as they are, unless the groups are too many."""
+        model = self.grouped
+        if len(model.blocks[1].variables[0].levels) > MOST_GROUPS:
+            return []
+        is_plain = model.given is None
+        return self._responses(
+            self._comparison if is_plain else Comparison.of(replace(model, given=None))
+        )
+
     def table(self) -> tuple[pd.DataFrame, str]:
         """Each group's rows and values as they are, and a caption."""
         model = self.grouped
-        is_few = len(model.blocks[1].variables[0].levels) <= MOST_GROUPS
-        responses = self._responses(Comparison.of(replace(model, given=None))) if is_few else []
-        caption = rows_caption(model, adjusted=False)
+        responses, caption = self._tabled, rows_caption(model, adjusted=False)
+        if responses and (count := len(measures(model.blocks[0]))) > len(responses):
+            caption += f" These columns were picked from {count:,} for differing the most."
         if self.differ and responses:
             caption += " Gaps between groups are estimated as by kstat.contrast."
         return rows_table(model, [group_values(model, each) for each in responses]), caption
@@ -286,10 +297,15 @@ class GroupSummary:
                 )
             return
         # Pairs and columns are picked for being far apart, so the intervals hold for all at once.
-        choices = comb(count, 2) * self._variables(comparison.model)[1]
+        candidates = self._variables(comparison.model)[1]
+        choices = comb(count, 2) * candidates
         alpha, said_where = self.alpha / max(choices, 1), False
         interval = f"{'simultaneous ' * (choices > 1)}{100 * (1 - self.alpha):.6g}% CI"
-        for at, response in enumerate(self._responses(comparison)):
+        responses = self._responses(comparison)
+        if not self.differ and len(measures(model.blocks[0])) > len(responses):
+            # The leading columns of noise are not worth a sentence each.
+            return
+        for at, response in enumerate(responses):
             pair = self.pair or self._extremes(response.means)
             labels = (
                 group_label(comparison.groups, pair[0]),
@@ -304,6 +320,8 @@ class GroupSummary:
             lead = "" if at else self._lead(is_judged)
             if means:
                 yield f"{capitalised(lead + clause)}.", bool(gap.sign[0])
+                if model.given is not None and self._is_reversed(response, pair):
+                    yield "Without adjusting, the gap has the other sign.", False
             if is_judged and not (response.is_binary or said_where):
                 gaps = response.quantile_differences(*pair, alpha / len(QUANTILES))
                 said_where = bool(gaps.sign.any())
@@ -314,6 +332,13 @@ class GroupSummary:
                     yield where, said_where
         if is_extrapolated:
             yield "The groups overlap poorly, so this rests partly on extrapolation.", False
+
+    def _is_reversed(self, adjusted: Response, pair: tuple[int, int]) -> bool:
+        """Whether the table of the groups, which is not adjusted, seems to say the opposite."""
+        first, second = pair
+        gap = adjusted.means[first] - adjusted.means[second]
+        tabled = (own for own in self._tabled if own.mean_name == adjusted.mean_name)
+        return any(gap * (own.means[first] - own.means[second]) < 0 for own in tabled)
 
     def _lead(self, is_judged: bool) -> str:
         given = self.model.given

@@ -258,7 +258,7 @@ class HTest(Result):
             facts=wording.facts(self),
             notes=self._cautions,
             figures={name: figures[name] for name in sorted(figures, key=_place)},
-            about=self.about + About(wording.account(self)),
+            about=self.about + wording.account(self),
             call=self.call,
             kicker=self.method,
             groups=self.groups.table if self.groups else None,

@@ -110,8 +110,12 @@ class NullDistribution:
         """Whether the p-value is only an upper bound, as no draw went as far as the statistic."""
         if self.draws is None or self.n_extreme != 0 or not self.mc_error:
             return False
-        # A smaller p-value has come from a limit law.
-        return self.pvalue * (len(self.draws) + 1) > 0.999
+        return not self.is_beyond_draws
+
+    @property
+    def is_beyond_draws(self) -> bool:
+        """Whether a limit law has taken the p-value below the least that its draws could give."""
+        return self.draws is not None and self.pvalue * (len(self.draws) + 1) <= 0.999
 
     @property
     def is_at_design_floor(self) -> bool:

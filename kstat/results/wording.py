@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from kstat.formula import ModelFrame
 from kstat.render.numbers import capitalised, count, listing, number, p_bounded, p_clause
-from kstat.results.records import Question
+from kstat.results.records import About, Question
 
 if TYPE_CHECKING:
     from kstat.results.htest import HTest
@@ -26,6 +26,12 @@ _OF_ONE_BLOCK = {
     "centre": ("Is {} centred away from {}", "that {} is not symmetric about {}", "A shift"),
     "serial": ("Does {} depend on its past", "that {} depends on its past", "A dependence"),
     "change": ("Did {} change", "that the distribution of {} changed", "A change"),
+}
+# What the conditional test's components see, but for a plain relation of the means.
+_COMPONENTS = {
+    "spread": "a relation that involves the spread of one side or both",
+    "varying with z": "a relation that changes with what is given",
+    "detail": "a curved or fine-grained relation",
 }
 _NULL_NAMES = {
     "permutation": "permutation null",
@@ -179,6 +185,8 @@ def answer(test: "HTest", shown: Sequence[str] = ()) -> str:
         is_odds = groups.is_binary and test.question.aspect is None
         told, is_placed = groups.told(means=not is_sized or is_odds)
         sentences += told
+    if test.pvalue <= 0.05 and (kind := _COMPONENTS.get(str(test.parameters.get("component")))):
+        sentences.append(f"The evidence is strongest for {kind}.")
     if not (is_placed and "finding" in test.figures):
         sentences.append(test.finding)
     sentences.append(f"{details}.")
@@ -200,6 +208,8 @@ def _source(test: "HTest") -> str:
     null = test.null
     if not _is_drawn(test):
         return "exact" if null.kind == "permutation" else f"from the {_NULL_NAMES[null.kind]}"
+    if null.is_beyond_draws:
+        return f"from a limit law, beyond all {null.counted}"
     if null.is_joined:
         return f"from {null.counted}, allowing for the whole search"
     if null.is_bound:
@@ -210,24 +220,34 @@ def _source(test: "HTest") -> str:
     return f"{error}, from {null.counted}" if null.mc_error or null.is_exhaustive else null.counted
 
 
-def account(test: "HTest") -> str:
+def account(test: "HTest") -> About:
     """The last sentences of the Methods: how much data and how many draws there were."""
     text = f"The test used {count(test.n, test.noun)}"
     if test.n_dropped:
         text += f" (another {test.n_dropped:,} had missing values)"
     if not _is_drawn(test) or (draws := test.null.draws) is None:
-        return f"{text}."
-    text += f" and {'all ' * test.null.is_exhaustive}{test.null.counted}."
-    if test.null.n_planned > len(draws) and not test.null.is_exhaustive:
-        text += f" Drawing stopped short of {test.null.n_planned:,}, as the p-value was large."
-    return text
+        return About(f"{text}.")
+    null = test.null
+    text += f" and {'all ' * null.is_exhaustive}{null.counted}."
+    if null.is_beyond_draws:
+        return About(f"{text} None went as far as the data, so a limit law gave the p-value.")
+    if null.n_planned > len(draws) and not null.is_exhaustive and not null.is_joined:
+        text += (
+            f" Drawing stopped short of the {null.n_planned:,} planned, as more could not have "
+            "changed the conclusion."
+        )
+        return About(text, ("besag1991",))
+    return About(text)
 
 
 def facts(test: "HTest") -> tuple[tuple[str, ...], ...]:
     """The headline figures, each a label, a value and a gloss."""
     found = [("p-value", p_bounded(test.pvalue, test.null.is_bound), _source(test))]
     if test.effect is not None and test.effect_name != test.statistic_name:
-        label = "Effect size, from 0 to 1" if test.effect_name == "effect" else test.effect_name
+        label = test.effect_name
+        if label == "effect":
+            given = test.question.given
+            label = f"Effect size{' after adjusting' if given else ''}, from 0 to 1"
         label = capitalised(label) if " " in label or test.is_effect_time else label
         found.append((label, test.spell_effect(test.effect), _interval(test)))
     found.append(rows_fact(test.n, test.n_dropped, test.n_effective, test.noun))

@@ -329,13 +329,15 @@ def _lags_figure(evidence: pd.DataFrame) -> Figure:
     caption = (
         f"At {np.count_nonzero(evidence['p_value'] <= 0.05)} of {count(len(lags), 'lag')} the "
         "p-value is 5% or less. Each stands alone; only the test's own allows for their number."
+        + " Normal scores are ranks put on a normal scale, and their sizes show volatility."
+        * ("correlation" in evidence)
     )
     clear = evidence[evidence["p_value"] <= 0.05]
     finding = ""
     if len(clear) and "correlation" in clear:
         best = clear.iloc[int(clear["correlation"].abs().argmax())]
         finding = (
-            f"Of the lags that show it, the autocorrelation is largest at lag {best['lag']}, where "
-            f"it is {correlation(best['correlation'])}."
+            "Of the lags that show it, the autocorrelation of the normal scores is strongest at "
+            f"lag {best['lag']}, where it is {correlation(best['correlation'])}."
         )
     return Figure("Evidence at each lag", caption, panels, finding)

@@ -336,7 +336,7 @@ def _profile_figure(frame: pd.DataFrame, groups: bool, floor: float | None) -> F
         f"exponents weigh fine structure, and 2 sees only {seen}."
     )
     if floor and (frame["p_kernel"] == floor).any():
-        pvalues.insert(0, Rule(y=floor, label="floor", dashed=False))
+        pvalues.append(Rule(y=floor, label="floor", dashed=False))
         caption += f" No p-value can go below {p_number(floor)}, the floor for these permutations."
     return Figure(
         "The profile over exponents",

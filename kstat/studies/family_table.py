@@ -233,9 +233,10 @@ def _quantile_plot(pvalues: Floats, found: int) -> Figure | None:
         Dots(expected, observed),
     ]
     caption = (
-        f"{np.count_nonzero(pvalues <= 0.05):,} of {len(pvalues):,} unadjusted p-values are 0.05 "
-        f"or less, where chance would give {number(len(pvalues) / 20, 2)}. "
-        f"{f'{found:,}' if found else 'None'} {'are' if found > 1 else 'is'} significant."
+        "Dots above the line are p-values smaller than chance gives. Of the "
+        f"{len(pvalues):,} unadjusted p-values, chance would put {number(len(pvalues) / 20, 2)} at "
+        f"0.05 or less, and the data put {np.count_nonzero(pvalues <= 0.05):,} there. In the end "
+        f"{f'{found:,}' if found else 'none'} {'are' if found > 1 else 'is'} significant."
     )
     panel = Panel(layers, Axis("−log₁₀ p by chance"), Axis("−log₁₀ p observed"))
     return Figure("The p-values against chance", caption, [panel])

@@ -115,6 +115,7 @@ def strata_figure(data: Subsample) -> Figure | None:
     if len(found) < 2:
         return None
     names, (effects, pvalues) = list(found), np.transpose(list(found.values()))
+    effects = effects.clip(0)
     places, reach = np.arange(len(names)), max(float(effects.max()), 0.02)
     layers: list[Layer] = [row_bars(effects), Rule(x=0)]
     caption = (
@@ -128,6 +129,6 @@ def strata_figure(data: Subsample) -> Figure | None:
     if np.bincount(strata.values).max() > _MOST_ROWS:
         limits.append(f"at most {_MOST_ROWS:,} rows of each are used")
     caption += f" Here {listing(limits)}." if limits else ""
-    across = Axis("effect", limits=(min(float(effects.min()), 0) - 0.03 * reach, 1.62 * reach))
+    across = Axis("effect", limits=(-0.03 * reach, 1.62 * reach))
     panel = Panel(layers, across, Axis(terms_listed(given.name), categories=names))
     return Figure("The evidence by stratum", caption, [panel])

@@ -36,12 +36,14 @@ def rows_figure(data: Subsample) -> Figure | None:
     # A row of the data with a count or a weight has been repeated.
     positions, repeats = np.unique(data.model.rows[data.rows], return_inverse=True)
     n, shares = len(positions), np.bincount(repeats, shares).astype(float)
+    # Terms of both signs all but cancel in a weak effect, so shares of their sum would pass 100%.
+    shares /= shares[shares > 0].sum()
     order = np.argsort(-shares, kind="stable")
     top = order[: min(3, n // 4 or 1)]
     shown = np.setdiff1d(np.concatenate([some_rows(n, 600), order[:40], order[-20:]]), top)
     layers: list[Layer] = [
         Dots(positions[shown], shares[shown]),
-        Rule(y=1 / n, label="an equal share"),
+        Rule(y=0),
         Dots(positions[top], shares[top], color="accent", size=6.5, label="largest"),
     ]
     names = listing([str(position) for position in positions[top]])
@@ -54,11 +56,11 @@ def rows_figure(data: Subsample) -> Figure | None:
     caption = (
         f"If a few rows stood far above the others, the result would rest on them. {adding} The "
         f"most comes from {'rows' if len(top) > 1 else 'row'} {names} of the data, counted from "
-        f"0, with {percent(float(shares[top].sum()))} of the statistic."
+        f"0, with {percent(float(shares[top].sum()))} of all that the rows add to the statistic."
     )
     axes = (
         Axis("position in the data", unit="integer"),
-        Axis("share of the statistic", unit="percent"),
+        Axis("share of what is added", unit="percent"),
     )
     return Figure(
         "Each row's share of the statistic", caption + data.remark(), [Panel(layers, *axes)]

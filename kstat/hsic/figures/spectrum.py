@@ -4,11 +4,16 @@ With φ and ψ the centred features of the two sides, the statistic is ‖Σᵢ 
 that is Σ λₖ χ²₁, where λ are the eigenvalues of the sum's covariance under the null.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes, rows_by_code, stratum_means
+from kstat.hsic.dhsic import JointHSIC
 from kstat.hsic.figures.sample import Subsample
+from kstat.kernels.block import KernelBlock
 from kstat.render.figures import Figure
 from kstat.results.null_figures import spectrum_figure
 from kstat.results.plot_columns import some_rows
@@ -62,3 +67,10 @@ def kernel_spectrum(data: Subsample) -> Figure | None:
     if data.pair.strata is not None:
         subject = f"the part of {subject} that the strata share"
     return spectrum_figure(null_weights(data), subject)
+
+
+def joint_spectrum(blocks: Sequence[KernelBlock]) -> Figure | None:
+    """The weights of dHSIC's limit law, from rows that a shuffle of each block makes null."""
+    rng = np.random.default_rng(0)
+    apart = [replace(b, points=b.points.take(rng.permutation(b.n))) for b in blocks]
+    return spectrum_figure(np.linalg.eigvalsh(JointHSIC(apart).core).clip(0))

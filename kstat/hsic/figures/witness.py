@@ -200,7 +200,15 @@ def witness_figure(data: Subsample) -> Figure | None:
     if two and len(side.columns) == 2 and _is_whole(side, side.columns):
         panels.insert(0, _surface(side, groups, indicators[:, 0]))
     title = "Where the groups differ" if data.is_clear else "The witness in these rows"
-    return Figure(title, caption + data.remark(), panels)
+    return Figure(title, caption + _shifted(data, chosen) + data.remark(), panels)
+
+
+def _shifted(data: Subsample, shown: list[Column]) -> str:
+    """What a caption must add if its axes hold values that the test has aligned across strata."""
+    if data.model.given is None or all(column.levels for column in shown):
+        return ""
+    name = terms_listed(data.model.given.name)
+    return f" These are values after shifting each stratum of {name} to a common centre."
 
 
 def _profile(
@@ -300,7 +308,7 @@ def _dependence_figure(data: Subsample) -> Figure:
         caption += " The other variables are averaged over."
     panel = Panel(layers, across.axis, up.axis)
     title = "Where the dependence lies" if data.is_clear else "The witness in these rows"
-    return Figure(title, caption + data.remark(), [panel])
+    return Figure(title, caption + _shifted(data, [y, x]) + data.remark(), [panel])
 
 
 def canonical_scores(data: Subsample) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ COMMANDS = {
     "bayes": ("learning.bayes", "kernel_bayes beside rejection ABC"),
     "vegan": ("variance.vegan", "anova and dispersion_test beside vegan: values and speed"),
     "sweep": ("adaptive.sweep", "generated formulas on real tables"),
+    "sentences": ("results.sentences", "the sentences of reports, checked on real tables"),
     "blocks": ("adaptive.blocks", "the level of permutations in blocks, on 50,000 rows"),
     "invariance": ("conditional.real_tables", "one conditional question, asked in several ways"),
     "speed": ("timing.speed", "time and memory beside other packages"),

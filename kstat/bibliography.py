@@ -67,6 +67,10 @@ WORKS = {
         "Binder, D. A. (1983). On the variances of asymptotically normal estimators from complex "
         "surveys. International Statistical Review 51, 279–292."
     ),
+    "bodenham2023": (
+        "Bodenham, D. A. and Kawahara, Y. (2023). euMMD: efficiently computing the MMD two-sample "
+        "test statistic for univariate data. Statistics and Computing 33, 110."
+    ),
     "brown2001": (
         "Brown, L. D., Cai, T. T. and DasGupta, A. (2001). Interval estimation for a binomial "
         "proportion. Statistical Science 16, 101–133."

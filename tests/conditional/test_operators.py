@@ -152,7 +152,7 @@ def test_categorical_z_is_permuted_within_its_strata():
     data = frame(effect=1.0).assign(z=lambda d: d.z > 0)
     result = hsconic_test("y ~ x | z", data, n_resamples=99, rng=1)
     assert (result.method.endswith("within strata"), result.pvalue) == (True, 0.01)
-    assert "explains" in result.report().html
+    assert "What is adjusted away" in result.report().html
 
 
 @pytest.mark.parametrize("test", [hsconic_test, hsnic_test])

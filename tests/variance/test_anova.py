@@ -236,7 +236,7 @@ def test_the_table_pickles_prints_and_reports():
     copy = pickle.loads(pickle.dumps(result))
     assert repr(copy) == repr(result)
     assert "Residual" in repr(result)
-    assert copy.plots == ("coordinates", "shares", "data")
+    assert copy.plots == ("coordinates", "data", "shares")
     assert [row["term"] for row in json.loads(copy.to_json())["rows"]] == ["a", "b", "a:b"]
 
 

@@ -8,10 +8,10 @@ matrix product do the work of a·c shuffles.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -149,7 +149,7 @@ def _enumerate(classes: Integers, strata: Integers) -> Integers:
             continue
         # The largest class comes last and takes the places that are left.
         sources = rows[np.lexsort((codes, sizes[codes]))]
-        places = np.array(list(_placements(sources, sorted(sizes))))
+        places = _placements(sources, sorted(sizes))
         moves = np.empty_like(places, dtype=np.int32)
         np.put_along_axis(moves, np.searchsorted(rows, places), sources[None], axis=1)
         repeats = len(orders)
@@ -158,14 +158,19 @@ def _enumerate(classes: Integers, strata: Integers) -> Integers:
     return orders
 
 
-def _placements(places: Integers, sizes: list[int]) -> Iterator[Integers]:
-    """Each way to deal the places out to classes of these sizes, in class order."""
+def _placements(places: Integers, sizes: list[int]) -> Integers:
+    """A row for each way to deal the places out to classes of these sizes, in class order."""
     if len(sizes) == 1:
-        yield places
-        return
-    for chosen in combinations(range(len(places)), sizes[0]):
-        for rest in _placements(np.delete(places, chosen), sizes[1:]):
-            yield np.concatenate([places[list(chosen)], rest])
+        return places[None]
+    n, size = len(places), sizes[0]
+    every = chain.from_iterable(combinations(range(n), size))
+    chosen = np.fromiter(every, np.int32).reshape(-1, size)
+    is_left = np.ones((len(chosen), n), dtype=bool)
+    np.put_along_axis(is_left, chosen, False, axis=1)
+    left = np.broadcast_to(places, is_left.shape)[is_left].reshape(-1, n - size)
+    rest = _placements(np.arange(n - size), sizes[1:])
+    dealt = places[chosen].repeat(len(rest), axis=0)
+    return np.hstack([dealt, left[:, rest].reshape(-1, n - size)])
 
 
 @dataclass(frozen=True, eq=False)

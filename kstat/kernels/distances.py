@@ -83,6 +83,21 @@ def median_distance(points: Points, power: int = 2, mismatch: float = 0.0) -> fl
     return _exact_median(sample, power, mismatch) or _exact_median(ends, power, mismatch) or 1.0
 
 
+def median_gaps(columns: Floats) -> Floats:
+    """`median_distance` of each of many short columns, which vary and may have NaN for a gap."""
+    values, places = np.sort(columns), np.arange(columns.shape[1] + 1.0)
+    sizes, ones = np.count_nonzero(~np.isnan(values), axis=1), np.ones(columns.shape[1])
+    is_new = np.diff(values, prepend=-np.inf) > 0
+    lower = np.maximum.accumulate(is_new * places[:-1], axis=1)
+    apart = np.vecdot(lower, ~np.isnan(values))
+    wanted = (sizes * (sizes - 1) / 2 - apart)[:, None] + apart[:, None] / 2 * HALVES
+    gaps = [
+        [_gap_at(own[:size], ones, places, half) for half in halves]
+        for own, size, halves in zip(values, sizes.tolist(), wanted.tolist(), strict=True)
+    ]
+    return np.asarray(np.mean(gaps, axis=1))
+
+
 def end_ranks(n: int) -> Integers:
     """The ``EXACT_ROWS`` places at the two ends of an order of n rows."""
     return np.arange(-EXACT_ROWS // 2, EXACT_ROWS // 2) % n

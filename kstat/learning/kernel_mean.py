@@ -17,7 +17,7 @@ from kstat.inference.documented import documented
 from kstat.inference.options import KernelChoice, NaAction, OneBandwidth
 from kstat.inference.scheme import masses_of
 from kstat.kernels.points import Points
-from kstat.learning.causal import LEAST_ROWS
+from kstat.learning.edge_tests import LEAST_ROWS
 from kstat.learning.inputs import (
     NewRows,
     dropped_notes,

@@ -5,7 +5,7 @@ matrix product for a whole panel of pairs. Any other pair takes the route of a s
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,8 @@ from kstat.runtime import checkpoint, parallel_map, spans
 from kstat.studies.far_tails import KernelMoments, far_tails
 
 Route = Callable[[list["KernelColumn"], Integers], Floats]
+# For the valid pairs and their sums: some kernels' moments, and which of them each side has.
+MomentsOf = Callable[[Booleans, Any], tuple[KernelMoments, Integers]]
 
 # Pairs are taken in square panels of at most so many columns a side, and rows times pairs.
 PANEL_COLUMNS, PANEL_VALUES, FEATURE_PANEL = 50, 2**21, 16
@@ -158,6 +160,35 @@ class PairStatistics:
     guarded: Floats
     valid: Booleans
 
+    @classmethod
+    def of(cls, table: Floats, variances: Floats, moments_of: MomentsOf) -> "PairStatistics":
+        """From a `sums_row` for each pair, and its two sides' ``variances`` on all their rows."""
+        valid = (table[:, [1, 4]] > LEAST_VARIANCE * variances * table[:, :1]).all(axis=1)
+        valid &= (table[:, 0] > 3) & np.isfinite(table).all(axis=1)
+        valid[valid] = _sums(table[valid]).variance > 0
+        sums = _sums(table[valid])
+        limit, guarded, effect = np.ones((3, len(table)))
+        if valid.any():
+            moments, (y, x) = moments_of(valid, sums)
+            scores = (sums.cross - sums.mean) / np.sqrt(sums.variance)
+            limit[valid], guarded[valid] = far_tails(scores, sums.n, moments, y, x)
+            effect[valid] = effects(sums)
+        cross = np.maximum(table[:, 7], 0)
+        return cls(table[:, 0].astype(np.int64), cross, effect, limit, guarded, valid)
+
+    @classmethod
+    def merged(cls, parts: list[tuple[Integers, "PairStatistics"]]) -> "PairStatistics":
+        """From parts, each with the numbers of its pairs."""
+        order = np.argsort(np.concatenate([numbers for numbers, _ in parts]))
+        each = ([getattr(part, field.name) for _, part in parts] for field in fields(cls))
+        return cls(*(np.concatenate(pieces)[order] for pieces in each))
+
+
+def effects(sums: Any) -> Floats:
+    """The bias-corrected kernel correlations, from a `GramSums` of arrays."""
+    norms = np.sqrt(sums.y.u_square) * np.sqrt(sums.x.u_square)
+    return np.asarray(np.clip(sums.u_cross / np.where(norms > 0, norms, 1), 0, 1))
+
 
 def pair_statistics(columns: list[KernelColumn], pairs: Integers) -> PairStatistics:
     """Measure each pair of positions in ``columns`` on the rows that the two share."""
@@ -165,20 +196,11 @@ def pair_statistics(columns: list[KernelColumn], pairs: Integers) -> PairStatist
     selves = np.arange(len(columns)).repeat(2).reshape(-1, 2)
     table = _pair_table(columns, np.concatenate([selves, pairs]))
     whole, table = table[: len(columns)], table[len(columns) :]
-    variances = table[:, [1, 4]] / table[:, :1]
-    valid = (variances > LEAST_VARIANCE * (whole[:, 1] / whole[:, 0])[pairs]).all(axis=1)
-    valid &= (table[:, 0] > 3) & np.isfinite(table).all(axis=1)
-    valid[valid] = _sums(table[valid]).variance > 0
-    sums = _sums(table[valid])
-    limit, guarded, effect = np.ones((3, len(pairs)))
-    if valid.any():
-        moments, (y, x) = _moments(columns, pairs[valid], sums, _sums(whole).y)
-        scores = (sums.cross - sums.mean) / np.sqrt(sums.variance)
-        limit[valid], guarded[valid] = far_tails(scores, sums.n, moments, y, x)
-        norms = np.sqrt(sums.y.u_square) * np.sqrt(sums.x.u_square)
-        effect[valid] = np.clip(sums.u_cross / np.where(norms > 0, norms, 1), 0, 1)
-    cross = np.maximum(table[:, 7], 0)
-    return PairStatistics(table[:, 0].astype(np.int64), cross, effect, limit, guarded, valid)
+    return PairStatistics.of(
+        table,
+        (whole[:, 1] / whole[:, 0])[pairs],
+        lambda valid, sums: _moments(columns, pairs[valid], sums, _sums(whole).y),
+    )
 
 
 def _batches(items: Any, rows: int | None = None) -> list[slice]:
@@ -195,14 +217,15 @@ def _sums(table: Floats) -> Any:
     return GramSums(Sums(n, *rest[:3]), Sums(n, *rest[3:6]), *rest[6:])
 
 
-def _row(sums: GramSums) -> tuple[float, ...]:
+def sums_row(sums: GramSums) -> tuple[float, ...]:
+    """The sums as nine numbers."""
     y, x = sums.y, sums.x
     own = y.trace, y.square, y.diagonal_square, x.trace, x.square, x.diagonal_square
     return (sums.n, *own, sums.cross, sums.diagonal_cross)
 
 
 def _pair_table(columns: list[KernelColumn], pairs: Integers) -> Floats:
-    """A `_row` for each pair, by the quickest route that its two columns allow."""
+    """A `sums_row` for each pair, by the quickest route that its two columns allow."""
     lines = np.array([column.line is not None for column in columns])
     features = np.array([column.has_enough_features for column in columns])
     y, x = pairs.T
@@ -245,7 +268,9 @@ def _single_sums(columns: list[KernelColumn], pairs: Integers) -> Floats:
     sides = y.on(rows), x.on(rows)
     # Sorting beats the dense route at any n where only the sums are wanted.
     can_sort = any(map(is_line, sides)) and any(s.level_weights() is not None for s in sides)
-    return np.array([_row((SortedGrams(*sides) if can_sort else BlockPair(*sides).grams()).sums)])
+    return np.array(
+        [sums_row((SortedGrams(*sides) if can_sort else BlockPair(*sides).grams()).sums)]
+    )
 
 
 def _line_sums(columns: list[KernelColumn], pairs: Integers) -> Floats:
@@ -279,7 +304,7 @@ def _feature_sums(columns: list[KernelColumn], pairs: Integers) -> Floats:
     table = np.ones((len(pairs), 9))
     for row, a, b, (y, x) in zip(table, i, j, sides.of_pairs, strict=True):
         if own[y][-1, -1] > 1:
-            row[:] = _row(FeatureSums(own[y], blocks[a][b], own[x]).pair_sums())
+            row[:] = sums_row(FeatureSums(own[y], blocks[a][b], own[x]).pair_sums())
     return table
 
 

@@ -180,18 +180,18 @@ class HypothesisFamily:
         attempt: Callable[[int, Call], PairResult],
         chosen: Integers | None = None,
         limit: int = MOST_RESAMPLES,
-        first: int | None = None,
+        start: int | None = None,
     ) -> None:
         """Run the chosen tests, or all, and again with ten times the draws while they are too few.
 
         A test goes on only while few draws have reached its statistic, which keeps its p-value
         valid. One that has a limit law's p-value keeps it where that is beyond the draws' reach.
-        The ``first`` round has so many draws, or the user's number; by default it has fewer in a
+        The first round has ``start`` draws, or the user's number; by default it has fewer in a
         larger family.
         """
         options, by_law = self.options, self.pvalue.copy()
         chosen = np.arange(self.size) if chosen is None else chosen
-        count = options.most or first if first else min(options.first_draws(self.size), limit)
+        count = options.most or start if start else min(options.first_draws(self.size), limit)
         while len(chosen):
             call = self.call.with_options(n_resamples=count)
             for test, result in self._each(attempt, chosen, call):

@@ -1,6 +1,7 @@
 """Which groups differ."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from kstat.results.wording import noun
 from kstat.studies.directions import SignedEffects, group_differences, signed_effects
 from kstat.studies.family_table import family_table
 from kstat.studies.multiplicity import FamilyOptions, HypothesisFamily, PairResult, with_distances
+from kstat.studies.sifting import SIFTED_DRAWS, can_sift, sifted, sifting_notes
 
 MOST_GROUPS = 1000
 
@@ -65,7 +67,8 @@ def pairwise(
         ``"y1 + y2 ~ group"``, or ``"y ~ group | z"`` to compare at equal z.
     test : "kernel", "mmd" or "energy", default "kernel"
         Each pair gets `kernel_test`, `mmd_test` or `energy_test` on its own rows. Under max-T the
-        first is the second.
+        first is the second. Among over 50 pairs of small groups, a quick permutation test spares
+        `kernel_test` those that are far from significance; their ``null`` is "quick permutation".
     adjust : "holm", "BH", "maxT", "bonferroni", "BY" or "none", default "holm"
         Holm and max-T hold the chance of any false finding to ``alpha``; BH holds their
         expected share.
@@ -151,13 +154,16 @@ def pairwise(
     family = HypothesisFamily(plan, call, levels, pairs)
     if plan.adjust == "maxT":
         family.permute_jointly(ResamplingScheme(model.n, strata), member)
+    elif name == "kernel" and can_sift(plan, model):
+        family.resample(attempt, sifted(family, model, members), start=SIFTED_DRAWS)
+        model = reduce(ModelFrame.noted, sifting_notes(family), model)
     else:
         family.resample(attempt)
     if by_regression and n_resamples is not None and not family.draws.any():
         model = model.noted(NO_DRAWS_NOTE)
     given = f", given {model.given.name}" if model.given else ""
     # The pairs' tests may differ in details, such as the null. The strongest speaks for all.
-    about = abouts.get(int(family.pvalue.argmin()), chosen.about)
+    about = abouts[min(sorted(abouts), key=family.pvalue.__getitem__)] if abouts else chosen.about
     table = family_table(
         family,
         ("group1", "group2"),

@@ -1,7 +1,7 @@
 """A screen by HSIC, dCov or the kernel conditional test."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import cast
 
@@ -14,19 +14,21 @@ from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, as_groups
 from kstat.grams.centred import Strata
 from kstat.grams.dense import dense_seconds
+from kstat.grams.routes import DENSE_ROWS
 from kstat.hsic.inner_product import InnerProduct
 from kstat.hsic.pipeline import kernel_problem
 from kstat.inference.calibrate import calibrate
 from kstat.inference.call import Call
 from kstat.inference.encode import embed, embed_blocks, without_unused
-from kstat.inference.options import OneBandwidth
+from kstat.inference.options import OneBandwidth, OneKernel
 from kstat.inference.problem import KernelTest, Problem
 from kstat.inference.result import kernel_notes
 from kstat.inference.scheme import ResamplingScheme, is_categorical
 from kstat.inference.statistic import QUICK
 from kstat.results import About
 from kstat.runtime import cost, parallel_map, spans
-from kstat.studies.all_pairs import KernelColumn, pair_statistics
+from kstat.studies.all_pairs import KernelColumn, PairStatistics, pair_statistics
+from kstat.studies.many_columns import BATCH_VALUES, are_fitting, response_statistics
 from kstat.studies.multiplicity import HypothesisFamily, PairResult
 from kstat.studies.screened import ScreenedVariables
 
@@ -62,12 +64,16 @@ class KernelScreen:
         if is_asked or _needs_regression(given, self.name, plan.adjust):
             self._condition(family)
             return GCM_ABOUT
-        self.notes += islice(kernel_notes(tuple(c.block for c in self.columns)), MOST_NOTES)
-        is_plain = given is None and plan.has_plain_rows
+        self._require_use()
+        is_plain = given is None and plan.has_plain_rows and plan.adjust != "maxT"
+        by_law = is_plain and self.call.options.null in ("auto", "spectral")
+        batched = self._batched() if by_law else np.zeros(len(self.variables.names), dtype=bool)
+        columns = self._columns(np.flatnonzero(~batched).tolist())
+        self.notes += islice(kernel_notes(tuple(c.block for c in columns)), MOST_NOTES)
         if plan.adjust == "maxT":
             family.permute_jointly(self._scheme(), self._member)
-        elif is_plain and self.call.options.null in ("auto", "spectral"):
-            self._limit_law_first(family)
+        elif by_law:
+            self._limit_law_first(family, self._statistics(columns, batched))
         else:
             family.resample(self._resampled)
         return self.test.about + LIMIT_ABOUT
@@ -90,9 +96,35 @@ class KernelScreen:
         family.call = family.call.with_options(bandwidth="adaptive")
         family.resample(self._conditional)
 
-    def _limit_law_first(self, family: HypothesisFamily) -> None:
+    def _batched(self) -> Booleans:
+        """The variables that can be measured against the response by `response_statistics`."""
+        variables, options = self.variables, self.call.options
+        batched = np.zeros(len(variables.names), dtype=bool)
+        is_usual = options.kernel in (None, "gaussian") and options.bandwidth == "median"
+        if is_usual and variables.has_response and variables.total <= DENSE_ROWS:
+            [response], numbers = self._columns([0]), 1 + np.flatnonzero(variables.are_numbers[1:])
+            for piece in spans(len(numbers), 1 + 16 * BATCH_VALUES // variables.total):
+                batched[numbers[piece]] = are_fitting(response, variables.numbers(numbers[piece]))
+        return batched
+
+    def _statistics(self, columns: list[KernelColumn], batched: Booleans) -> PairStatistics:
+        """Those of all pairs. ``columns`` are the variables that are not ``batched``."""
+        variables = self.variables
+        own, rest = (np.flatnonzero(batched[variables.pairs[:, 1]] == side) for side in (1, 0))
+        pieces = [own[piece] for piece in spans(len(own), 1 + BATCH_VALUES // variables.total)]
+
+        def measure(pairs: Integers) -> tuple[Integers, PairStatistics]:
+            return pairs, response_statistics(columns[0], variables.numbers(pairs + 1))
+
+        parts = list(parallel_map(measure, pieces, "Pairs"))
+        if len(rest):
+            places = np.cumsum(~batched) - 1
+            parts.append((rest, pair_statistics(columns, places[variables.pairs[rest]])))
+        return PairStatistics.merged(parts)
+
+    def _limit_law_first(self, family: HypothesisFamily, found: PairStatistics) -> None:
         """Take the limit law's p-values, and then permute where that is cheap or may matter."""
-        found, plan = pair_statistics(self.columns, family.pairs), family.options
+        plan = family.options
         family.n[:], family.effect[:], family.pvalue[:] = found.n, found.effect, found.guarded
         family.statistic = found.cross * self.test.multiplier(1) / np.maximum(found.n, 1)
         size, n = len(found.n), int(found.n.max())
@@ -103,34 +135,33 @@ class KernelScreen:
             doubtful, draws = _doubtful(family, np.where(found.valid, found.limit, family.pvalue))
             family.resample(self._resampled, doubtful[: int(2 * QUICK / _seconds(n, draws))], draws)
 
-    @cached_property
-    def columns(self) -> list[KernelColumn]:
-        """Each variable under its kernel."""
+    def _columns(self, chosen: list[int]) -> list[KernelColumn]:
+        """Each of these variables under its kernel."""
         options, variables = self.call.options, self.variables
-        kernel, bandwidth = options.kernel, cast("OneBandwidth", options.bandwidth)
-        if isinstance(kernel, tuple | list) or isinstance(bandwidth, tuple | list):
-            raise KstatError("screen takes one kernel and one bandwidth for all its variables")
-        self._require_use()
+        kernel = cast("OneKernel", options.kernel)
+        bandwidth = cast("OneBandwidth", options.bandwidth)
         embedded = partial(embed, scale=options.scale, exponent=options.exponent)
 
         def prepare(batch: slice) -> list[KernelColumn]:
-            models = map(variables.model, range(batch.start, batch.stop))
+            models = map(variables.model, chosen[batch])
             return [
                 KernelColumn(embedded(model.blocks[0], kernel, bandwidth), self._mask(model))
                 for model in models
             ]
 
         size = COLUMNS_IN_TASK if variables.total < 10_000 else 1
-        batches = parallel_map(prepare, spans(len(variables.names), size), "Kernels")
+        batches = parallel_map(prepare, spans(len(chosen), size), "Kernels")
         return [column for batch in batches for column in batch]
 
     def _require_use(self) -> None:
         """Refuse a kernel, a bandwidth or an exponent that serves no variable."""
-        variables = self.variables
+        variables, options = self.variables, self.call.options
+        if any(isinstance(each, tuple | list) for each in (options.kernel, options.bandwidth)):
+            raise KstatError("screen takes one kernel and one bandwidth for all its variables")
         some = {*variables.typed, int(variables.are_numbers.argmax())}
         blocks = (variables.model(at).blocks[0] for at in sorted(some))
         by_kind = {tuple(v.kind for v in block.variables): block for block in blocks}
-        embed_blocks(tuple(by_kind.values()), self.call.options, fit=False)
+        embed_blocks(tuple(by_kind.values()), options, fit=False)
 
     def _mask(self, model: ModelFrame) -> Booleans:
         mask = np.zeros(self.variables.total, dtype=bool)

@@ -46,7 +46,7 @@ class NamedScreen:
             if not is_open.all():
                 # One single test checks the options, and describes the method.
                 self._single(int(is_open.argmin()), family.call)
-        family.resample(self._single, np.flatnonzero(is_open), first=RESAMPLES)
+        family.resample(self._single, np.flatnonzero(is_open), start=RESAMPLES)
         speaker = min(self._abouts, key=family.pvalue.__getitem__, default=-1)
         own = About(f"Each pair was tested by {self.test.test.name}, on its own complete rows.")
         return own + self._abouts.get(speaker, About())

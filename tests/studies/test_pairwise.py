@@ -5,6 +5,7 @@ from scipy.signal import lfilter
 
 import kstat
 from kstat import KstatError
+from kstat.studies.sifting import _quick_tests
 
 
 def groups(shifts, size=20, seed=0):
@@ -154,3 +155,29 @@ def test_draws_that_a_numeric_z_leaves_unused_are_noted():
     data = groups([0, 1], 40).assign(z=np.sin(np.arange(80)))
     assert "n_resamples was not used" in kstat.pairwise("y ~ g | z", data, n_resamples=99).notes[0]
     assert not kstat.pairwise("y ~ g | z", data, n_resamples=99, null="bootstrap").notes
+
+
+def test_among_many_groups_the_pairs_that_matter_get_the_single_test():
+    data = groups([0] * 17 + [6], size=9)
+    result = kstat.pairwise("y ~ g", data, rng=1)
+    table = result.tidy()
+    quick = table[table["null"] == "quick permutation"]
+    assert len(quick) > 50
+    assert quick["p_value"].min() > 50 / len(table)
+    assert "quicker permutation test" in result.notes[0]
+    assert table.loc[table["significant"], "group2"].tolist() == ["g17"] * 17
+    for row in (table.iloc[0], quick.iloc[0]):
+        pair = data[data["g"].isin([row.group1, row.group2])]
+        single = (kstat.kernel_test if row.significant else kstat.mmd_test)("y ~ g", pair, rng=1)
+        assert row.effect == pytest.approx(single.effect)
+
+
+def test_the_quick_test_is_uniform_under_the_null_and_sees_a_change_in_spread():
+    rng = np.random.default_rng(0)
+    labels = np.tile(np.arange(30) < 12, (200, 1))
+    labels[1:] = rng.permuted(labels[1:], axis=1)
+    values = rng.lognormal(size=(1, 2000, 30)).round(1)
+    pvalues = _quick_tests(values, labels)[0]
+    assert [np.mean(pvalues <= p) for p in (0.05, 0.5)] == pytest.approx([0.05, 0.5], rel=0.4)
+    spread = rng.normal(size=(1, 100, 30)) * np.where(labels[0], 20, 1)
+    assert np.mean(_quick_tests(spread, labels)[0] <= 0.05) > 0.95

@@ -301,3 +301,20 @@ def test_a_group_that_one_pair_loses_is_named():
     for formula in ("~ .", "site ~ .", "v ~ ."):
         notes = " ".join(kstat.screen(formula, data, rng=1).notes)
         assert notes.count("site has no complete row of 'west'") == 1
+
+
+@pytest.mark.parametrize("response", ["b", "site"])
+def test_many_short_columns_get_the_statistics_of_the_definition(response):
+    data = mixed(40).drop(columns="flag")
+    data["tiny"], data["offset"] = data["a"] * 1e-150, data["skewed"] + 1e6
+    data.loc[:7, "count"] = np.nan
+    table = kstat.screen(f"{response} ~ .", data, null="spectral").tidy().set_index("x")
+    among_all = kstat.screen("~ .", data[[response, "a"]], null="spectral").tidy().iloc[0]
+    for name in ("a", "count", "skewed", "tiny", "offset"):
+        rows = data[name].notna().to_numpy()
+        y = data[response].to_numpy()
+        gram = median_gram(y) if response == "b" else 1.0 * (y[:, None] == y)
+        left, right = centred(gram[rows][:, rows]), median_gram(data[name].to_numpy()[rows])
+        assert table.loc[name, "statistic"] == pytest.approx((left * right).sum() / rows.sum())
+    assert table.loc["a", "p_value"] == pytest.approx(among_all["p_value"])
+    assert table.loc["a", "effect"] == pytest.approx(among_all["effect"])

@@ -254,6 +254,7 @@ def parallel_map(
             job.bar.stages.append(stage)
             stack.callback(job.bar.stages.remove, stage)
         for result in results:
+            checkpoint()  # This loop may itself be a piece of another's.
             stage.done += 1
             if job.bar:
                 job.bar.draw()

@@ -28,7 +28,8 @@ def test_calls_from_threads_agree_and_give_blas_its_threads_back():
     assert [library["num_threads"] for library in threadpool_info()][: len(before)] == before
 
 
-def test_an_interrupt_stops_the_pieces_in_progress(monkeypatch):
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_an_interrupt_stops_the_pieces_in_progress(monkeypatch, is_nested):
     monkeypatch.setattr(threads, "_cores", lambda: 2)
     both_running, stopped = threading.Barrier(2), []
 
@@ -37,6 +38,8 @@ def test_an_interrupt_stops_the_pieces_in_progress(monkeypatch):
         if item == 0:
             raise KeyboardInterrupt
         try:
+            if is_nested:
+                return list(parallel_map(time.sleep, [0.001] * 20_000, "Sleeping"))
             for _ in range(20_000):
                 time.sleep(0.001)
                 checkpoint()

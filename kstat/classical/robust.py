@@ -26,7 +26,7 @@ from kstat.arrays import Floats, Integers
 from kstat.classical.orders import spelt_out
 from kstat.classical.sample import Sample
 from kstat.classical.scores import RANK_FLOOR, centred
-from kstat.codes import one_hot
+from kstat.codes import cross_table, dense_codes, one_hot
 from kstat.kernels.pca import whitening
 from kstat.results import About
 from kstat.runtime import require_memory
@@ -43,6 +43,8 @@ MOST_CORRELATION = 0.95
 LEAST_KEPT = 1e-9
 # Beyond so many degrees of freedom, more would hardly change a p-value.
 AMPLE_DF = 1000
+# The weights are taken to follow a variable if the p-value for that is below this. By judgement.
+WEIGHTS_FOLLOW = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,3 +245,32 @@ def residualised(values: Floats, strata: Integers, z: Floats, mass: Floats) -> F
     """Columns less their strata's means, and less their projection on the orthonormal z."""
     values = centred(values, strata, mass)
     return np.asarray(values - z @ ((z.T * mass) @ values))
+
+
+def missed_variances(units: Units, y: Integers, x: Integers) -> Floats:
+    """What the variance of each cell's total lacks, if the cell's rows are heavier than the rest.
+
+    A cell that holds less than independence expects has missed some rows, and each would add the
+    square of its weight. Those rows are taken to weigh as the cell's own do. An empty cell has
+    none to go by, so where the weights follow both sides, they may be as heavy as any row.
+    """
+    mass, weights = units.mass, units.weights
+    held, squares = cross_table(y, x, mass), cross_table(y, x, mass * weights)
+    expected, usual = (
+        np.outer(held.sum(axis=1), held.sum(axis=0)) / held.sum(),
+        squares.sum() / held.sum(),
+    )
+    is_unknown = not held.all() and all(_follow(units, dense_codes(y, x), side) for side in (y, x))
+    loads = np.full(held.shape, weights.max() if is_unknown else usual)
+    np.divide(squares, held, out=loads, where=held > 0)
+    return np.asarray(np.maximum(expected - held, 0) * np.maximum(loads - usual, 0))
+
+
+def _follow(units: Units, cells: Integers, side: Integers) -> bool:
+    """Whether the log weights differ between the cells of one category of a side, by an F test."""
+    logs, counts = np.log(units.weights), units.counts
+    within, whole = (counts @ centred(logs, codes, counts) ** 2 for codes in (cells, side))
+    df, df_error = cells.max() - side.max(), counts.sum() - cells.max() - 1
+    if min(df, df_error) < 1 or whole <= RANK_FLOOR:
+        return False
+    return bool(special.betainc(df_error / 2, df / 2, min(within / whole, 1)) < WEIGHTS_FOLLOW)

@@ -23,12 +23,13 @@ from kstat.classical.robust import (
     RobustFit,
     Units,
     df_of_quantile,
+    missed_variances,
     residualised,
 )
 from kstat.classical.runner import ClassicalTest, fixed, sign_flips
 from kstat.classical.sample import Sample
 from kstat.classical.scores import centred, orthonormal, peak, total, unit_range
-from kstat.codes import are_levels, cross_table, dense_codes
+from kstat.codes import are_levels, cross_table, dense_codes, stratum_means
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.results import About
@@ -273,7 +274,15 @@ def _unseen_events(sample: Sample, fit: RobustFit, factor: float) -> Floats:
     is_rare = min(share, 1 - share) * sizes**2 / sample.sums(labels, loads) < FEWEST_EVENTS
     own = sample.sums(labels, centred(events, labels, sample.mass) ** 2) / sizes
     lack = is_rare * np.maximum(share * (1 - share) - own, 0)
-    return fit.working_covariance(factor * np.ptp(y) * np.sqrt(lack)[labels])
+    spare = fit.working_covariance(factor * np.ptp(y) * np.sqrt(lack)[labels])
+    if sample.model.weights is None:
+        return spare
+    means = sample.sums(labels, events) / sizes
+    missed = missed_variances(units, events.astype(np.intp), labels)
+    pull = stratum_means(fit.basis[:, : len(spare)], labels, sample.mass) * factor * np.ptp(y)
+    return np.asarray(
+        spare + (pull.T * (missed[0] * means**2 + missed[1] * (1 - means) ** 2)) @ pull
+    )
 
 
 def _freedman_lane(

@@ -16,7 +16,14 @@ from scipy.special import stdtrit
 
 from kstat.arrays import Floats, Integers
 from kstat.classical.laws import LEAST_UNEXPLAINED, FisherF, StudentT
-from kstat.classical.robust import LINEARISED, RobustFit, Uncertainty, Units, df_of_quantile
+from kstat.classical.robust import (
+    LINEARISED,
+    RobustFit,
+    Uncertainty,
+    Units,
+    df_of_quantile,
+    missed_variances,
+)
 from kstat.classical.runner import ClassicalTest, fixed
 from kstat.classical.sample import Sample
 from kstat.classical.scores import orthonormal
@@ -149,7 +156,8 @@ def rao_scott(
     units, parts = _units(sample), []
     size = 24.0 * len(units.copies) * float(test.parameters["df"])
     require_memory(size, "the rows' scores", "merge some levels, or use kernel_test")
-    for rows in [np.arange(sample.n)] if is_pooled else rows_by_code(sample.strata):
+    tables = [np.arange(sample.n)] if is_pooled else rows_by_code(sample.strata)
+    for rows in tables:
         own, strata = units.take(rows), dense_codes(sample.strata[rows])
         levels = (dense_codes(side[rows]) for side in (y, x))
         u, v = (orthonormal(np.eye(c.max() + 1)[c, 1:], strata, own.mass) for c in levels)
@@ -167,7 +175,8 @@ def rao_scott(
     d = scores.shape[1]
     df = _box_df(scores, units.copies)
     shown = sample.observed(test.permuted)
-    mean = means.sum() * (shown / statistic if statistic > 1e-12 else 1)
+    missed = sum(_missed(units.take(rows), y[rows], x[rows]) for rows in tables)
+    mean = (means.sum() + missed) * (shown / statistic if statistic > 1e-12 else 1)
     # The parts' pieces add up within each unit.
     weights, models = means / means.sum(), [part.uncertainty for part in parts]
     shares, noise = weights @ [m.shares for m in models], weights**2 @ [m.noise for m in models]
@@ -182,6 +191,15 @@ def rao_scott(
         can_permute=False,
         parameters={"design effect": mean / d, "df": df, "denom df": df_error},
     )
+
+
+def _missed(units: Units, y: Integers, x: Integers) -> float:
+    """What the `missed_variances` of one table add to the mean of Pearson's statistic."""
+    if not np.ptp(units.weights):
+        return 0.0
+    y, x, size = dense_codes(y), dense_codes(x), units.mass.sum()
+    rows, columns = (size / np.bincount(side, units.mass) - 1 for side in (y, x))
+    return float(rows @ missed_variances(units, y, x) @ columns / size)
 
 
 def _box_df(scores: Floats, copies: Floats) -> float:

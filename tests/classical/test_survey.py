@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import kstat
 from kstat.classical.robust import Uncertainty
@@ -147,6 +147,17 @@ def test_rare_values_that_do_not_meet_are_no_evidence(test):
     at = np.arange(300)
     data = {"y": 1.0 * (at < 20), "x": at >= 280, "w": 1 + at % 3}
     assert test("y ~ x", data, weights="w").pvalue > 0.1
+
+
+def test_the_level_holds_where_one_group_seldom_samples_its_events():
+    def pvalue(rng):
+        x, e = rng.normal(size=(2, 2000))
+        chance = 0.005 + special.expit(e * np.sign(x) - 2)
+        kept = rng.random(2000) < chance
+        data = {"y": 1.0 * (e[kept] > 1.28), "x": x[kept] > 0, "w": 1 / chance[kept]}
+        return kstat.t_test("y ~ x", data, weights="w").pvalue
+
+    assert np.mean([pvalue(rng) <= 0.01 for rng in np.random.default_rng(0).spawn(150)]) <= 0.02
 
 
 @pytest.mark.parametrize("test", [kstat.cor_test, kstat.chisq_test])

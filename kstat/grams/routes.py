@@ -15,7 +15,14 @@ from kstat.grams.low_rank import LARGEST_COVARIANCE, LowRankGrams
 from kstat.grams.sorting import SortedGrams, can_sort, has_many_cells
 from kstat.grams.tiled import TiledGrams
 from kstat.kernels.block import KernelBlock
-from kstat.kernels.features import TOLERANCE, FeatureMap, exact_features, feature_map, nystrom
+from kstat.kernels.features import (
+    POOL_ROWS,
+    TOLERANCE,
+    FeatureMap,
+    exact_features,
+    feature_map,
+    nystrom,
+)
 from kstat.masses import Masses
 from kstat.runtime import parallel_map
 
@@ -173,8 +180,12 @@ class BlockPair:
 
 
 def automatic_rank(n: int, width: int) -> int:
-    """The most features that ``rank="auto"`` takes: fewer for more rows, more for more columns."""
-    return int(np.clip(max(np.sqrt(5e9 / n), 2 * width), COARSE_RANKS[0], 512))
+    """The most features that ``rank="auto"`` takes: fewer for more rows, more for more columns.
+
+    Time goes as the rank squared times the rows, and those in the landmarks' pool count thrice.
+    """
+    rows = n + 2 * min(n, POOL_ROWS)
+    return int(np.clip(max(np.sqrt(6e9 / rows), 2 * width), COARSE_RANKS[0], 512))
 
 
 def automatic_tolerance(epsilon: float | None) -> float:

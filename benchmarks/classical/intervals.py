@@ -108,4 +108,5 @@ def add_arguments(parser):
 def run(args):
     header("Case", "Default", "Textbook")
     for name, case in CASES.items():
-        row(name, *(coverage(case, args.runs, null) for null in ("auto", "asymptotic")), digits=3)
+        shares = [coverage(case, args.runs, null) for null in ("auto", "asymptotic")]
+        row(name, *(100 * share for share in shares), digits=1)

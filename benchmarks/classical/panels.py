@@ -160,13 +160,58 @@ PANELS = [
     Panel(f"classical-{name}", "true nulls, tied and continuous", cases, {name: method}, level=0.05)
     for name, (method, cases) in TESTS.items()
 ]
+WORDS = {
+    "normal_10_10": "normal, 10 and 10 rows",
+    "normal_600_600": "normal, 600 and 600 rows",
+    "lognormal_6_100": "lognormal, 6 and 100 rows",
+    "lognormal_30_90": "lognormal, 30 and 90 rows",
+    "binary_15_15": "binary, 15 and 15 rows",
+    "rare_20_200": "8% events, 20 and 200 rows",
+    "counts_80_120": "Poisson counts, 80 and 120 rows",
+    "strata": "4 confounded strata of 25 rows",
+    "tied_strata": "Poisson counts in those strata",
+    "normal_12": "normal, 12 rows",
+    "normal_250": "normal, 250 rows",
+    "lognormal_60": "lognormal, 60 rows",
+    "binary_30": "binary, 30 rows",
+    "rare_150": "5% and 10% events, 150 rows",
+    "counts_250": "Poisson counts, 250 rows",
+    "mostly_zero_100": "one side mostly zero, 100 rows",
+}
+
+
+def side_by_side(name: str, title: str, cases: dict[str, Scenario], **tests: str) -> Panel:
+    methods = {label: TESTS[test][0] for test, label in tests.items()}
+    return Panel(f"classical-{name}", title, cases, methods, level=0.05, words=WORDS)
+
+
 PANELS += [
+    side_by_side(
+        "groups",
+        "two groups with one distribution",
+        GROUPS,
+        t="t",
+        wilcox="Wilcoxon",
+        kruskal="Kruskal-Wallis",
+        ks="Kolmogorov-Smirnov",
+        runs="Runs",
+    ),
+    side_by_side(
+        "association",
+        "two independent variables",
+        ASSOCIATION,
+        pearson="Pearson",
+        spearman="Spearman",
+        kendall="Kendall",
+        xi="Chatterjee",
+        chisq="χ²",
+    ),
     Panel(
         "classical-unequal",
         "equal means, unequal variances",
         {name: spread_out(table, sds, **rest) for name, (table, sds, rest) in UNEQUAL.items()},
-        {"t": default("t_test")},
-        {"equal_var": default("t_test", equal_var=True)},
+        {"Default": default("t_test")},
+        {"`equal_var=True`": default("t_test", equal_var=True)},
         level=0.07,
     ),
     Panel(
@@ -176,7 +221,7 @@ PANELS += [
             name: spread_out(table, 1, rest.get("columns", 1), shift=3.5)
             for name, (table, _, rest) in UNEQUAL.items()
         },
-        {"t": default("t_test")},
-        {"equal_var": default("t_test", equal_var=True)},
+        {"Default": default("t_test")},
+        {"`equal_var=True`": default("t_test", equal_var=True)},
     ),
 ]

@@ -37,6 +37,18 @@ def oversampled(n, strength):
     return draw
 
 
+def thinned(n, chance):
+    """Rows with a high e and a high x are kept with this chance, so a sample may hold none."""
+
+    def draw(rng):
+        x, e = rng.normal(size=(2, n))
+        chances = np.where((x > 0) & (e > 0.84), chance, 1.0)
+        kept = rng.random(n) < chances
+        return {"x": x[kept], "e": e[kept], "w": 1 / chances[kept], "cut": 0.5}
+
+    return draw
+
+
 def clustered(sizes, treated=None, variation=0.0, rho=0.3):
     """x belongs to the cluster, and is high in so many of them; or else it varies within."""
 
@@ -59,6 +71,7 @@ DESIGNS = {
     "100 rows, CV 2": weighted(100, 2),
     "100 rows, CV 2, a group of 20%": weighted(100, 2, 0.2),
     "300 rows, informative weights": oversampled(300, 1.0),
+    "200 rows, one cell seldom sampled": thinned(200, 0.15),
     "8 clusters of 20": clustered([20] * 8, 4),
     "12 clusters, 3 treated": clustered([15] * 12, 3),
     "10 clusters of 3 to 80": clustered([3, 4, 5, 6, 8, 10, 15, 20, 40, 80], 5),
@@ -156,4 +169,5 @@ def run(args):
             found = np.array(
                 [list(pvalues(r, designs[name], effect * args.power)) for r in streams]
             )
-            row(name, *((found <= 0.05).sum(axis=0) / np.isfinite(found).sum(axis=0)), digits=3)
+            rates = (found <= 0.05).sum(axis=0) / np.isfinite(found).sum(axis=0)
+            row(name, *(100 * rates), digits=1)

@@ -248,7 +248,7 @@ class _Term:
     def on(self, left: Floats, cells: Integers) -> ScoreTerm:
         """The term on the rows that have these residuals."""
         y, x = (ResidualFeatures(v := combine(left, m), v, v.copy) for m in (self.y, self.x))
-        return ScoreTerm(y, x, self.weights and self.weights(left[:, :0], cells))
+        return ScoreTerm(y, x, self.weights(left[:, :0], cells) if self.weights else None)
 
     def summed(self, scatter: Floats) -> Floats:
         """The sums of its scores, from those of the residuals' products; 0 if it has weights."""

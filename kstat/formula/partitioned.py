@@ -30,7 +30,6 @@ from kstat.formula.rows import (
 )
 from kstat.formula.source import Source, build_model_frame
 from kstat.formula.terms import SHIFTS, Term, Terms, tidy_text
-from kstat.masses import weighed
 from kstat.runtime.partitions import Partitions
 
 # These are set by judgement, for memory and time. Data of so many values are tested in memory.
@@ -177,8 +176,8 @@ class _Reader:
             for term in block:
                 codes, levels = levels_by_row(term, frame, self.groups and side == 1)
                 others = np.setdiff1d(complete_rows([term], frame), rows, assume_unique=True)
-                sizes = np.bincount(codes[others], frame.sizes_of(others))
-                for level, size in zip(levels[: MOST_LEVELS + 1], sizes.tolist(), strict=False):
+                tally = np.bincount(codes[others], frame.sizes_of(others))
+                for level, size in zip(levels[: MOST_LEVELS + 1], tally.tolist(), strict=False):
                     lost[term.name, level] = int(size)
         columns = (frame[name] for term in self.terms for name in term.columns if len(rows))
         orders = {c.name: c.levels if c.ordered else None for c in columns}
@@ -186,7 +185,7 @@ class _Reader:
         whole = partition if partition.size <= room else None
         sums = np.zeros(2)
         if len(rows) and (weights := self.design.weights_of(frame, rows)) is not None:
-            mass = weighed(weights, frame.sizes_of(rows))
+            mass = weights if (sizes := frame.sizes_of(rows)) is None else weights * sizes
             sums += mass.sum(), mass @ weights
         return _Census(len(rows), cases, total, sums, gaps, +lost, orders, whole, room)
 

@@ -130,7 +130,7 @@ def partitioned_pair(model: ModelFrame, sample: BlockPair) -> PartitionedBlockPa
     if isinstance(x.kernel, Groups):
         count = len(model.blocks[1].variables[0].levels)
         sizes = pieces.map(_group_sizes, count).merge("Counting groups")
-        x = replace(x, kernel=Groups(partitions.n / sizes))
+        x = replace(x, kernel=Groups(np.asarray(partitions.n / sizes)))
     return PartitionedBlockPair(
         y,
         x,

@@ -121,7 +121,7 @@ class Table:
     @property
     def counts(self) -> Integers:
         """Each row's cases."""
-        return self.sums[0].astype(np.int64)
+        return np.asarray(self.sums[0], np.int64)
 
     def evenly_weighted(self) -> tuple["Table", Floats | None]:
         """Rows within which all cases weigh the same, and those weights.
@@ -169,7 +169,7 @@ def rounded(model: ModelFrame, is_weighted: bool) -> tuple[ModelFrame, float]:
     frame = replace(
         model,
         blocks=tuple(sides),
-        given=given and Block((replace(given, values=table.cells[2]),)),
+        given=Block((replace(given, values=table.cells[2]),)) if given else None,
         rows=np.arange(len(table.keys)),
         counts=table.counts,
         weights=None if weights is None else weights * unit,

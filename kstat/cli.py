@@ -21,6 +21,7 @@ from kstat.formula.counts import TableOfCountsError
 from kstat.formula.misreads import MissingCodeError, TotalRowError
 from kstat.inference.options import DESIGN
 from kstat.registry import find
+from kstat.runtime.partitions import ON_PARTITIONS
 
 _EXAMPLES = """examples:
   kstat "bill_length_mm + bill_depth_mm ~ sex" penguins --report bills.html
@@ -75,7 +76,17 @@ def _run(arguments: argparse.Namespace) -> None:
     also = {key: options[key] for key in DESIGN if key in options}
     # A screen goes on without a column that it cannot use.
     pass_over = _tell if test is kstat.screen else None
-    data = read_data(arguments.data, arguments.formula, file_options, pass_over=pass_over, **also)
+    takes_dask = any(test is getattr(kstat, name) for name in ON_PARTITIONS)
+    may_partition = takes_dask and not {"cluster", "time"} & also.keys()
+    partition = _tell if may_partition else None
+    data = read_data(
+        arguments.data,
+        arguments.formula,
+        file_options,
+        pass_over=pass_over,
+        partition=partition,
+        **also,
+    )
     result = test(arguments.formula, data, **options)
     print(result.to_json() if arguments.json else result, flush=True)
     if arguments.report is not None:

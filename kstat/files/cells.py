@@ -204,8 +204,17 @@ def _bare(cells: CellColumn) -> CellColumn:
 
 def _plain_numbers(cells: CellColumn) -> "CellColumn | None":
     """The numbers, if each cell is missing or is spelt as programs spell numbers."""
-    plain = cells.str.fullmatch(_PLAIN)
-    return _to_numbers(cells[plain]) if plain.any() and _is_gap(cells[~plain]).all() else None
+    head = cells.iloc[:HEAD_ROWS]
+    if not (head.str.fullmatch(_PLAIN) | _is_gap(head)).all():
+        return None
+    # Among digits, points and minus signs the parser is as strict as the pattern, and quicker.
+    is_simple = cells.str.strip("0123456789.-").eq("") & cells.str.lstrip(".-").ne("")
+    plain = is_simple.to_numpy(bool, copy=True, na_value=False)
+    plain[~plain] = cells[~plain].str.fullmatch(_PLAIN).to_numpy(bool, na_value=False)
+    if plain.any() and _is_gap(cells[~plain]).all():
+        with suppress(ValueError):
+            return _to_numbers(cells[plain])
+    return None
 
 
 def _to_numbers(cells: CellColumn) -> CellColumn:

@@ -41,7 +41,8 @@ class Wanted:
     """The ``names`` of the columns that a test reads, and whether it reads the ``rest`` too.
 
     ``labels`` are those that it uses only as labels. ``pass_over``, if given, is told of a
-    fault in one of the rest, which then stays text.
+    fault in one of the rest, which then stays text. ``partition``, if given, is told that a file
+    does not fit in memory, which is then left to Dask.
     """
 
     def __init__(
@@ -49,8 +50,9 @@ class Wanted:
         formula: str,
         design: Design,
         pass_over: Callable[[str], None] | None,
+        partition: Callable[[str], None] | None = None,
     ) -> None:
-        self.pass_over = pass_over
+        self.pass_over, self.partition = pass_over, partition
         parsed = parse(formula, crossed=True)
         is_one_sample = parsed.right == ((Term.of_column("1"),),)
         columns = (name for name in parsed.columns if not (is_one_sample and name == "1"))

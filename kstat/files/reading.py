@@ -6,17 +6,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from kstat import datasets
 from kstat.errors import KstatError
+from kstat.files.bulk import Bulk
+from kstat.files.lines import Lines
 from kstat.files.options import FileOptions, Wanted
 from kstat.files.stored import READERS
 from kstat.files.table import read_table
-from kstat.files.text import read_lines, text_rows
+from kstat.files.text import text_rows
 from kstat.files.workbook import workbook_rows
 from kstat.formula.design import Design
+from kstat.runtime.partitions import is_dask
 
 _UNREAD_FORMATS = frozenset(
     {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".zst", ".json", ".jsonl"}
@@ -30,14 +34,16 @@ def read_data(
     options: FileOptions,
     *,
     pass_over: Callable[[str], None] | None = None,
+    partition: Callable[[str], None] | None = None,
     **design: str | Sequence[str],
-) -> pd.DataFrame:
+) -> Any:
     """Read the columns that a test needs from a file or a data set.
 
     ``pass_over`` is told of a fault in a column that only the dot stands for, which is not raised.
+    With ``partition``, Parquet that exceeds memory becomes a Dask DataFrame, of which it is told.
     ``design`` holds the options that name columns, such as ``cluster``.
     """
-    wanted = Wanted(formula, Design.of(**design), pass_over)
+    wanted = Wanted(formula, Design.of(**design), pass_over, partition)
     if source in datasets.NAMES and not Path(source).is_file():
         options.refuse("a data set that ships with kstat")
         return datasets.load(source)
@@ -54,7 +60,7 @@ def read_data(
         raise KstatError(f"{source} does not fit in memory. Save the columns needed.") from None
 
 
-def _read_file(source: str, wanted: Wanted, options: FileOptions) -> pd.DataFrame:
+def _read_file(source: str, wanted: Wanted, options: FileOptions) -> Any:
     path = Path(source)
     is_partitioned = path.is_dir() and (any(path.glob("*=*/")) or any(path.glob("*.parquet")))
     suffix = ".parquet" if is_partitioned else path.suffix.lower()
@@ -66,8 +72,9 @@ def _read_file(source: str, wanted: Wanted, options: FileOptions) -> pd.DataFram
         path.stat()
         with _reading(path, library):
             frame = read(path, wanted)
-            numbers = pd.to_numeric(pd.Series(options.na, dtype=object), errors="coerce").dropna()
-            return frame.mask(frame.isin([*options.na, *numbers])) if options.na else frame
+            if options.na and is_dask(frame):
+                return frame.map_partitions(_masked, options.na, meta=frame, enforce_metadata=False)
+            return _masked(frame, options.na) if options.na else frame
     if suffix in (".xlsx", ".xlsm"):
         options.refuse("a workbook", "encoding", "sep")
         with _reading(path, "openpyxl"):
@@ -75,9 +82,15 @@ def _read_file(source: str, wanted: Wanted, options: FileOptions) -> pd.DataFram
         return read_table(sheet, len(sheet), wanted, options)
     options.refuse("a text file", "sheet")
     with _reading(path):
-        lines = read_lines(source, options.encoding)
+        lines = Lines.read(source, options.encoding)
     rows, separator = text_rows(lines, wanted, options)
-    return read_table(rows, len(lines), wanted, replace(options, sep=separator))
+    bulk = Bulk.of(lines, separator)
+    return read_table(rows, len(lines), wanted, replace(options, sep=separator), bulk)
+
+
+def _masked(frame: pd.DataFrame, spellings: Sequence[str]) -> pd.DataFrame:
+    numbers = pd.to_numeric(pd.Series(spellings, dtype=object), errors="coerce").dropna()
+    return frame.mask(frame.isin([*spellings, *numbers]))
 
 
 @contextmanager

@@ -9,27 +9,8 @@ import numpy as np
 import pandas as pd
 
 from kstat.errors import KstatError
-from kstat.files.cells import read_cells
-from kstat.files.options import FileOptions, Wanted
-
-
-def _read_arrow(form: str, path: Path, wanted: Wanted) -> pd.DataFrame:
-    import pyarrow as pa
-    from pyarrow.dataset import dataset, get_partition_keys
-
-    files = dataset(path, format=form, partitioning="hive")
-    names = [name for name in files.schema.names if not name.startswith("__index_level_")]
-    # With a null among them, whole numbers would become floats and lose digits.
-    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    table = files.to_table(wanted.among(names, files.count_rows()))
-    frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, types_mapper=exact.get)
-    # Folders such as dose=0.5 hold their values as text.
-    keys = [get_partition_keys(part.partition_expression) for part in files.get_fragments()]
-    for key in set().union(*keys) & set(frame.columns):
-        if pa.types.is_string(table.schema.field(key).type):
-            cells = frame[key].astype("string").fillna("")
-            frame[key] = read_cells(cells, FileOptions(sep=","), {"."}, as_labels=True)
-    return frame
+from kstat.files.arrow import read_arrow
+from kstat.files.options import Wanted
 
 
 def _read_labelled(reader: str, path: Path, wanted: Wanted) -> pd.DataFrame:
@@ -96,9 +77,9 @@ _R_TYPES: dict[str | bytes, Callable[[Any, Any], Any]] = {
     ),
 }
 # For each suffix, the library that it needs and its reader.
-READERS: dict[str, tuple[str, Callable[[Path, Wanted], pd.DataFrame]]] = {
-    **dict.fromkeys([".parquet", ".pq"], ("pyarrow", partial(_read_arrow, "parquet"))),
-    **dict.fromkeys([".feather", ".arrow"], ("pyarrow", partial(_read_arrow, "feather"))),
+READERS: dict[str, tuple[str, Callable[[Path, Wanted], Any]]] = {
+    **dict.fromkeys([".parquet", ".pq"], ("pyarrow", partial(read_arrow, "parquet"))),
+    **dict.fromkeys([".feather", ".arrow"], ("pyarrow", partial(read_arrow, "feather"))),
     **dict.fromkeys([".sav", ".zsav"], ("pyreadstat", partial(_read_labelled, "read_sav"))),
     ".dta": ("pyreadstat", partial(_read_labelled, "read_dta")),
     ".sas7bdat": ("pyreadstat", partial(_read_labelled, "read_sas7bdat")),

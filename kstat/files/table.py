@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from kstat.errors import KstatError, first_few
+from kstat.files.bulk import Bulk
 from kstat.files.cells import are_words, decimal_marks, read_cells, read_plainly, shown_marks
 from kstat.files.options import HEAD_ROWS, FileOptions, Row, Wanted
 from kstat.formula.frame import Frame
@@ -35,7 +36,7 @@ _STATISTIC = re.compile(
 
 
 def read_table(
-    rows: Iterable[Row], n_rows: int, wanted: Wanted, options: FileOptions
+    rows: Iterable[Row], n_rows: int, wanted: Wanted, options: FileOptions, bulk: Bulk | None = None
 ) -> pd.DataFrame:
     """The wanted columns, each in its own type. ``options.sep`` is None for a worksheet."""
     ignored = set(options.ignore_lines)
@@ -46,7 +47,15 @@ def read_table(
     kept = _positions(names, header[0], wanted)
     spare = wanted.spare(names, n_rows)
     positions = [*kept, *map(names.index, spare)]
+    ordinary = None
+    if bulk and len(head) == HEAD_ROWS and head[-1][0] < n_rows:
+        ordinary, rows = bulk.split(head[-1][0], header[1], names, positions)
+        rows = (row for row in rows if row[0] not in ignored)
     every, last, marked = _collect(chain(sample, rows), header[1], names, positions, options.sep)
+    if ordinary is not None:
+        every = _interleaved(
+            every, ordinary.drop([*ignored], errors="ignore") if ignored else ordinary
+        )
     cells = _without_comments(every.drop(columns=spare), marked)
     _refuse_headings(cells, options.keep_lines)
     total = _lone_total([row for row in last if row[0] not in options.keep_lines], kept)
@@ -55,6 +64,13 @@ def read_table(
         raise total[1]
     unused = {name: read_plainly(every.loc[frame.index, name]) for name in spare}
     return pd.concat([frame, pd.DataFrame(unused, frame.index)], axis=1).reset_index(drop=True)
+
+
+def _interleaved(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
+    """The rows of both in the order of their lines. Mostly, b fills one gap in a."""
+    at = a.index.searchsorted(b.index[0]) if len(b) else 0
+    both = pd.concat([a.iloc[:at], b, a.iloc[at:]])
+    return both if both.index.is_monotonic_increasing else both.sort_index(kind="stable")
 
 
 def _typed(cells: pd.DataFrame, wanted: Wanted, options: FileOptions) -> pd.DataFrame:
@@ -152,7 +168,7 @@ def _collect(
     for first in rows:  # Batches keep few Python objects alive.
         lines, flat = [], list[str]()
         for line, cells in chain([first], islice(rows, _BATCH_ROWS)):
-            # Most of a large file's time goes here, and the first cell clears nearly every row.
+            # The first cell clears nearly every row.
             if len(cells) != width or (key := cells[0].strip()) in doubtful or key[0] in "#\ufeff":
                 if not _is_data(cells, header, width, sep):
                     continue

@@ -1,47 +1,21 @@
 """Delimited text becomes numbered rows of cells."""
 
-import bz2
 import csv
-import gzip
-import lzma
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
 from kstat.errors import KstatError
+from kstat.files.lines import MAX_CHARACTERS, Lines
 from kstat.files.options import HEAD_ROWS, FileOptions, Row, Wanted
 
-MAX_CHARACTERS = 2**31 - 1
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_CHARACTERS = 4_000_000
 _NUMBER = re.compile(r"-?[0-9][0-9.,]*\s*")
 
 
-def read_lines(source: str, encoding: str | None) -> list[str]:
-    """The lines of a file, which may be compressed, or of standard input if it is "-"."""
-    opener = _OPENERS.get(Path(source).suffix.lower(), open)
-    try:
-        file = sys.stdin.fileno() if source == "-" else source
-        with opener(file, "rt", encoding=encoding or "utf-8-sig") as stream:
-            lines: list[str] = stream.readlines(MAX_CHARACTERS)
-    except UnicodeError:
-        raise KstatError(
-            f"{source} is not {encoding or 'UTF-8'} text. Name its encoding: Excel on Windows "
-            "writes --encoding cp1252, and its Unicode Text --encoding utf-16."
-        ) from None
-    except LookupError:
-        raise KstatError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
-    if sum(map(len, lines)) > MAX_CHARACTERS:
-        raise KstatError(f"{source} has over 2 GiB of text. Save it as Parquet.")
-    return lines
-
-
-def text_rows(lines: list[str], wanted: Wanted, options: FileOptions) -> tuple[Iterator[Row], str]:
+def text_rows(lines: Lines, wanted: Wanted, options: FileOptions) -> tuple[Iterator[Row], str]:
     """The rows of delimited text, and the separator between their cells."""
     csv.field_size_limit(MAX_CHARACTERS)  # It holds for the process: here, the command line.
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.sep or "", options.sep)
@@ -52,17 +26,17 @@ def text_rows(lines: list[str], wanted: Wanted, options: FileOptions) -> tuple[I
     return _split(lines, separator), separator
 
 
-def _split(lines: list[str], separator: str) -> Iterator[Row]:
+def _split(lines: Lines, separator: str) -> Iterator[Row]:
     """By the rules of CSV, but a line that breaks them is split by itself."""
     done = 0
     while done < len(lines):
-        start, rest = done, map(lines.__getitem__, range(done, len(lines)))
+        start, rest = done, lines.onwards(done)
         rest = map(str.strip, rest) if separator == " " else rest
         reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
         with suppress(csv.Error):
             for cells in reader:
                 end = start + reader.line_num
-                if end > done + 1 and _are_rows(lines[done:end], cells, separator):
+                if end > done + 1 and _are_rows(lines[done], lines[end - 1], cells, separator):
                     break
                 yield done + 1, cells
                 done = end
@@ -71,9 +45,9 @@ def _split(lines: list[str], separator: str) -> Iterator[Row]:
             yield done, _split_loosely(lines[done - 1], done, separator)
 
 
-def _are_rows(lines: list[str], cells: list[str], separator: str) -> bool:
+def _are_rows(opening: str, closing: str, cells: list[str], separator: str) -> bool:
     """Whether two stray quotation marks have made one cell of whole rows."""
-    first, last = lines[0].split(separator), lines[-1].split(separator)
+    first, last = opening.split(separator), closing.split(separator)
     if len(first) != len(last) or not any(separator in cell for cell in cells):
         return False
     # Prose holds commas, so there the lines must also have a number in the same place.
@@ -91,7 +65,7 @@ def _split_loosely(line: str, number: int, separator: str) -> list[str]:
     return next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True))
 
 
-def _fit(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, bool, int]:
+def _fit(lines: Lines, separator: str, wanted: Wanted) -> tuple[int, bool, int]:
     """How well a separator brings out the wanted names and rows of one width."""
     rows: list[list[str]] = []
     size = 0

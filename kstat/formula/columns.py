@@ -13,7 +13,7 @@ from kstat.arrays import Booleans, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError, first_few
 from kstat.formula.terms import tidy_text
-from kstat.runtime.partitions import is_dask
+from kstat.runtime.partitions import ON_PARTITIONS, is_dask
 
 # Without a day, only recent years count: 1001-01 is a site and a subject.
 ISO_DATE = re.compile(
@@ -107,9 +107,8 @@ def as_table(data: Any, wanted: Collection[str] | None = None, short: int = 0) -
         return {name: data[name] for name in data.dtype.names}
     if is_dask(data):
         raise KstatError(
-            "This function cannot take a Dask DataFrame; pass data.compute(). Only kernel_test, "
-            "mmd_test, energy_test, hsic_test, dcov_test, hsnic_test and kci_test run on "
-            "partitions, and only with a formula."
+            "This function cannot take a Dask DataFrame; pass data.compute(). These run on "
+            f"partitions, given a formula: {', '.join(ON_PARTITIONS)}."
         )
     if _library(data) == "pyarrow" and is_table(data):
         if len(set(data.column_names)) < data.num_columns:

@@ -20,17 +20,20 @@ _GROUP_FILES = {
 }
 
 
-def require_memory(size: float, what: str, remedy: str) -> None:
-    """Raise unless ``size`` more bytes fit in the machine, the container and this process."""
-    if size <= ALWAYS_FITS:
-        return
+def usable_memory() -> float:
+    """The bytes that may still be taken in the machine, the container and this process."""
     import psutil
 
-    free = max(0, min([psutil.virtual_memory().available, *_process_room(), *_container_room()]))
-    if size > USABLE_SHARE * free:
+    free = min([psutil.virtual_memory().available, *_process_room(), *_container_room()])
+    return USABLE_SHARE * max(0, int(free))
+
+
+def require_memory(size: float, what: str, remedy: str) -> None:
+    """Raise unless ``size`` more bytes fit."""
+    if size > ALWAYS_FITS and size > (usable := usable_memory()):
         raise KstatError(
             f"{what} would need {size / 1e9:,.2f} GB of memory, and kstat may take "
-            f"{USABLE_SHARE * free / 1e9:,.2f} GB ({USABLE_SHARE:.0%} of what is free); {remedy}"
+            f"{usable / 1e9:,.2f} GB ({USABLE_SHARE:.0%} of what is free); {remedy}"
         )
 
 

@@ -15,6 +15,16 @@ from kstat.runtime.threads import parallel_map, working
 Summary = TypeVar("Summary")
 
 FAN_IN = 8
+# The functions that take a Dask DataFrame.
+ON_PARTITIONS = (
+    "kernel_test",
+    "mmd_test",
+    "energy_test",
+    "hsic_test",
+    "dcov_test",
+    "hsnic_test",
+    "kci_test",
+)
 
 
 def is_dask(data: object) -> bool:

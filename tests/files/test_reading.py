@@ -144,7 +144,7 @@ def test_a_zero_a_full_year_or_an_order_makes_a_dotted_date(read, day, order):
 
 
 def test_text_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr("kstat.files.text.MAX_CHARACTERS", len(CLEAN) - 8)
+    monkeypatch.setattr("kstat.files.lines.MAX_CHARACTERS", len(CLEAN) - 8)
     with pytest.raises(KstatError, match="Save it as Parquet"):
         read(CLEAN)
 

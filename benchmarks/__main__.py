@@ -29,6 +29,8 @@ COMMANDS = {
     "functions": ("timing.functions", "the time of every public function"),
     "reports": ("timing.reports", "the time and size of a report"),
     "weights": ("timing.weights", "the time of tests with weights or counts"),
+    "cluster": ("partitions.cluster", "kernel_test on up to 100 million rows, by Dask"),
+    "csv": ("timing.csv_files", "the command line's reading of a million rows of text"),
     "frozen": ("frozen", "save the results of seeded calls, or compare with those saved"),
 }
 

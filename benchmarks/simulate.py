@@ -35,6 +35,7 @@ MODULES = (
     "fit.panels",
     "series.panels",
     "variance.panels",
+    "partitions.panels",
 )
 PANELS = {
     panel.name: panel for name in MODULES for panel in import_module(f"benchmarks.{name}").PANELS

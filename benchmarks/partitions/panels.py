@@ -1,0 +1,146 @@
+"""`kernel_test` on a Dask DataFrame, beside the same rows in memory.
+
+So that many data sets can be run, they are small, and kstat's limits are lowered to match: nothing
+counts as fitting in memory, and the sample has a tenth of the rows.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+import kstat
+from benchmarks.panels import Panel, Scenario, one_by_one
+from benchmarks.scenarios import labels
+
+ROWS = 20_000
+LIMITS = {"FITTING_VALUES": 0, "SAMPLE_ROWS": ROWS // 10}
+Columns = dict[str, np.ndarray]
+
+
+def _design(data: Columns) -> dict[str, str]:
+    return {name: name for name in ("weights", "counts") if name in data}
+
+
+def in_memory(formula: str, data: Columns, seed: int) -> float:
+    return kstat.kernel_test(formula, data, rng=seed, progress=False, **_design(data)).pvalue
+
+
+def on_dask(formula: str, data: Columns, seed: int) -> float:
+    """The rows are sorted by the formula's last column, and cut unevenly into 6 partitions.
+
+    One is empty, and a factor of few categories is cut between those.
+    """
+    import dask
+    import dask.dataframe as dd
+
+    last = formula.split()[-1]
+    rows = pd.DataFrame(data).sort_values(last, ignore_index=True)
+    starts = rows.drop_duplicates(last).index
+    cuts = starts if len(starts) < 6 else np.array([0, 0.001, 0.2, 0.5, 0.6]) * len(rows)
+    pieces = [rows[int(a) : int(b)] for a, b in pairwise([0, *cuts, len(rows)])]
+    frame = dd.from_delayed(list(map(dask.delayed, pieces)), meta=rows[:0])
+    with patch.multiple("kstat.formula.partitioned", **LIMITS), dask.config.set(scheduler="sync"):
+        return kstat.kernel_test(formula, frame, rng=seed, progress=False, **_design(data)).pvalue
+
+
+# Each problem is independent at a strength of 0, and is found about half the time at 1.
+def bend(rng: Generator, strength: float):
+    x, e = rng.lognormal(size=ROWS), rng.standard_t(3, ROWS)
+    return "y ~ x", {"y": e + strength * 0.02 * np.log(x) ** 2, "x": x}
+
+
+def ripple(rng: Generator, strength: float):
+    x, e = rng.random(ROWS), rng.normal(size=ROWS)
+    return "y ~ x", {"y": e + strength * 0.07 * np.sin(rng.uniform(50, 90) * x), "x": x}
+
+
+def product(rng: Generator, strength: float):
+    a, b, c, e = rng.normal(size=(4, ROWS))
+    return "y ~ a + b + c", {"y": e + strength * 0.035 * a * b, "a": a, "b": b, "c": c}
+
+
+def spread(rng: Generator, strength: float):
+    g, e = rng.integers(4, size=ROWS), rng.normal(size=ROWS)
+    return "y ~ g", {"y": e * (1 + strength * 0.04 * (g == 2)), "g": labels(g)}
+
+
+def tiny_group(rng: Generator, strength: float):
+    g = np.arange(ROWS) < 5
+    return "y ~ g", {"y": np.exp(rng.normal(size=ROWS) + strength * 1.3 * g), "g": labels(g)}
+
+
+def rare_level(rng: Generator, strength: float):
+    g = np.where(np.arange(ROWS) < 12, 3, rng.integers(3, size=ROWS))
+    y = rng.random(ROWS) < 0.01 + strength * 0.2 * (g == 3)
+    return "y ~ g", {"y": labels(y), "g": labels(g)}
+
+
+def strata(rng: Generator, strength: float):
+    site, (x, e) = rng.integers(12, size=ROWS), rng.normal(size=(2, ROWS))
+    y = 3 * site + (1 + site / 6) * (e + strength * 0.022 * x)
+    return "y ~ x | site", {"y": y, "x": x + site, "site": labels(site)}
+
+
+def weighted(rng: Generator, strength: float):
+    x, e = rng.normal(size=(2, ROWS))
+    weights = rng.lognormal(0, 0.6, ROWS)
+    return "y ~ x", {"y": e + strength * 0.025 * x, "x": x, "weights": weights}
+
+
+def counted(rng: Generator, strength: float):
+    x, e = rng.normal(size=(2, 3 * ROWS))
+    cells = pd.DataFrame({"y": (e + strength * 0.012 * x).round(1), "x": x.round(2)})
+    table = cells.value_counts().rename("counts").reset_index()
+    return "y ~ x", {name: column.to_numpy() for name, column in table.items()}
+
+
+def curved_z(rng: Generator, strength: float):
+    z, e, f = rng.normal(size=(3, ROWS))
+    y = np.sin(3 * z) + (z > 0.4) + e + strength * 0.02 * f
+    return "y ~ x | z", {"y": y, "x": np.abs(z) + (z > 0.4) + f, "z": z}
+
+
+def two_z(rng: Generator, strength: float):
+    u, v, e, f = rng.normal(size=(4, ROWS))
+    y = np.tanh(u * v) + e + strength * 0.02 * f * f
+    return "y ~ x | u + v", {"y": y, "x": u * v / 2 + np.cos(v) + f, "u": u, "v": v}
+
+
+WORDS = {
+    bend: "a bend, with long tails",
+    ripple: "a fine ripple",
+    product: "only a product of two among three columns",
+    spread: "the spread of one of four groups",
+    tiny_group: "a group of 5 rows",
+    rare_level: "a rare event, and a category of 12 rows",
+    strata: "a slope within 12 strata",
+    weighted: "a slope, with weights",
+    counted: "a slope, with counts",
+    curved_z: "a slope, given a z with curves and a jump",
+    two_z: "a bend, given two columns that interact",
+}
+
+
+def _panel(name: str, title: str, strength: float, **bound: float) -> Panel:
+    def at_strength(problem: Callable) -> Scenario:
+        return lambda rng: problem(rng, strength)
+
+    return Panel(
+        name,
+        f"{title}, on {ROWS:,} rows",
+        {problem.__name__: at_strength(problem) for problem in WORDS},
+        {"On Dask": one_by_one(on_dask)},
+        {"In memory": one_by_one(in_memory)},
+        words={problem.__name__: words for problem, words in WORDS.items()},
+        **bound,
+    )
+
+
+PANELS = [
+    _panel("dask-level", "the same problems without the effect", 0, level=0.05),
+    _panel("dask-power", "weak effects", 1, power=0.4),
+]

@@ -9,10 +9,10 @@ SECTIONS = [
         "The limit law",
         """
         Above about 500 rows the tests of fixed kernels take their p-value from a limit law, if
-        that is judged safe. Each problem here draws one to four columns a side, and 550 to 1,200
-        rows, from a real table, and shuffles one side. The level is the share of 9,999
-        permutations that the law would reject. Its standard errors are 0.22, 0.10 and 0.03. The
-        remaining problems were permuted by default, which is exact, or refused.
+        that is safe and quicker than permuting. Each problem here draws one to four columns a side,
+        and 550 to 1,200 rows, from a real table, and shuffles one side. The level is the share of
+        9,999 permutations that the law would reject. Its standard errors are 0.22, 0.10 and 0.03.
+        The remaining problems were permuted by default, which is exact, or refused.
 
         The second table follows the law into its far tail, in its worst case: two binary variables
         whose values are just common enough for the law to be judged safe. There the true level is

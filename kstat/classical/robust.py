@@ -273,4 +273,4 @@ def _follow(units: Units, cells: Integers, side: Integers) -> bool:
     df, df_error = cells.max() - side.max(), counts.sum() - cells.max() - 1
     if min(df, df_error) < 1 or whole <= RANK_FLOOR:
         return False
-    return bool(special.betainc(df_error / 2, df / 2, min(within / whole, 1)) < WEIGHTS_FOLLOW)
+    return bool(special.betainc(df_error / 2, df / 2, np.fmin(within / whole, 1)) < WEIGHTS_FOLLOW)

@@ -73,7 +73,7 @@ def centred(values: NDArray[Any], strata: Integers, mass: Mass = None) -> Floats
         size = len(values) if mass is None else mass.sum()
         values = values.astype(float, copy=False) - total(values, mass) / size
         values -= total(values, mass) / size
-        return values
+        return np.asarray(values)
     sizes = np.bincount(strata, mass)
     for _ in range(2):
         sums = np.bincount(strata, values if mass is None else mass * values)

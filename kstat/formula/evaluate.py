@@ -123,7 +123,7 @@ def _floats(recipe: Recipe, value: NDArray[Any]) -> Floats:
 
 def _needs_origin(value: NDArray[Any]) -> bool:
     if value.dtype.kind in "iu" and value.dtype.itemsize == 8:
-        return max(map(abs, extremes(value))) > 2**53
+        return bool(max(map(abs, extremes(value))) > 2**53)
     return value.dtype.kind == "M"
 
 

@@ -90,9 +90,9 @@ def _judge(
     if kind == "bootstrap":
         count, may_shift = options.n_resamples, options.null != "bootstrap"
         about = scheme.about(kind, may_shift and "permutation" not in statistic.lacks)
-        draw = partial(_bootstrapped, statistic, scheme, about)
+        flip = partial(_bootstrapped, statistic, scheme, about)
         # Each round sums over all the rows, which for many of them takes longer than its draws.
-        return _in_rounds(draw, count, lambda draws: scheme.n + draws, options, rng)
+        return _in_rounds(flip, count, lambda draws: scheme.n + draws, options, rng)
     if options.null == "auto" and (exact := statistic.exact()):
         return exact
     count = affordable_count(statistic.seconds, options)[0]

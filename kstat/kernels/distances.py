@@ -169,7 +169,7 @@ def _gap_at(values: Floats, mass: Floats, below: Floats, wanted: float) -> float
                 outside = min(outside, values[j] - values[i - 1])
         # Each bound moves on to a gap that occurs.
         low, high = (low, inside) if held >= wanted else (outside, high)
-    return high
+    return float(high)
 
 
 def _weighted_middle(values: Floats, mass: Floats) -> tuple[float, float]:

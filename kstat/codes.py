@@ -146,6 +146,9 @@ def cross_table(rows: Integers, columns: Integers, mass: Floats | None = None) -
 def stratum_means(values: Floats, strata: Integers, mass: Floats | None = None) -> Floats:
     """The mean row of ``values`` in each stratum."""
     shares = (1 if mass is None else mass) / np.bincount(strata, mass)[strata]
+    if isinstance(values, np.ndarray) and not strata.any():
+        # On few rows, to build a sparse matrix takes far longer than its product.
+        return np.asarray(shares[None] @ values, dtype=values.dtype)
     return np.asarray(summing_matrix(strata, shares.astype(values.dtype)) @ values)
 
 

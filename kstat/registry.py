@@ -283,6 +283,10 @@ def find(test: object) -> RegisteredTest | None:
     if not isinstance(test, partial):
         return RegisteredTest(test)
     inner = lookup(test.func)
+    try:
+        inspect.signature(test.func).bind_partial(*test.args, **test.keywords)
+    except TypeError as error:
+        raise KstatError(f"the options in partial() do not fit {inner.name}: {error}") from None
     options = ", ".join(f"{name}={value!r}" for name, value in test.keywords.items())
     return replace(inner, function=test, label=f"{inner.name}({options})")
 

@@ -303,7 +303,11 @@ def _nodes(source: Source) -> tuple[list[Term], list[str]]:
     models = {term: source.subset(given=[term]) for term in source.terms}
     terms = [term for term, model in models.items() if model.given]
     if len(terms) < 2:
-        raise KstatError(f"a graph needs two or more variables that vary; found {len(terms)}")
+        is_array = any(np.ndim(source.frame[t.name].values) > 1 for t in terms if t.is_column)
+        advice = ". A 2-D array is one variable; pass a DataFrame of its columns" * is_array
+        raise KstatError(
+            f"a graph needs two or more variables that vary; found {len(terms)}{advice}"
+        )
     for term in terms:
         if models[term].cases < LEAST_ROWS:
             raise KstatError(

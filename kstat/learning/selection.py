@@ -35,7 +35,7 @@ from kstat.regression.residualiser import RegressorError
 from kstat.render.figures import Axis, Bars, Color, Dots, Figure, Layer, Line, Panel, Rule
 from kstat.render.numbers import count, listing, number
 from kstat.results import About, Description, Result
-from kstat.runtime import checkpoint
+from kstat.runtime import checkpoint, parallel_map
 
 MOST_VARIABLES = 2000
 # The path costs rows² for each variable; the tests along it use all rows.
@@ -277,8 +277,12 @@ class StoppingRule:
     def apply(self) -> tuple[list[int], pd.DataFrame]:
         """The places kept, and each variable's p-values given the others that are kept."""
         kept: list[int] = []
-        for place in range(len(self._ranked)):
-            kept += self._entering(place, kept)
+        places = range(len(self._ranked))
+        # On one thread, each step is taken only once the one before has been kept.
+        for more in parallel_map(
+            partial(self._entering, kept=kept), places, "Tests", is_small=True
+        ):
+            kept += more
         seen = set()
         while True:
             table = self._evidence(kept)

@@ -68,6 +68,7 @@ class Subsets:
         """The score of each variable together with those before it."""
         total, scores = np.zeros((len(self.y),) * 2), []
         for size, at in enumerate(path, 1):
+            checkpoint()
             total += self._distances(at)
             scores.append(self._score(_gram(total.copy(), size)))
         return np.array(scores)

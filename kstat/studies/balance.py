@@ -57,7 +57,7 @@ def balance_frame(
                 raise KstatError("it has no mean, or too many categories")
             later = _gaps_after(first, after(covariate))
         except KstatError as error:
-            causes[covariate[0].name] = str(error).rstrip(".")
+            causes[covariate[0].name] = str(error).split(". ")[0].rstrip(".")
         return [_row(response, later) for response in earlier]
 
     found = parallel_map(rows_of, covariates, "Balance", is_small=True)

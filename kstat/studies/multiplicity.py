@@ -40,6 +40,9 @@ STEP_UP = ("BH", "BY")
 # A test stops once so many draws have reached its statistic, much as in Besag and Clifford (1991).
 # Set by judgement: its p-value then has a relative error of about 1/√20.
 ENOUGH_EXCEEDANCES = 20
+# Derived: where λ draws would reach a statistic that is just significant, 5 + 5λ do so less than
+# once in 10⁵. So that many suffice to stop.
+FEW_EXCEEDANCES = 5
 # The least possible p-value, once adjusted, is to be this many times below the level; and max-T
 # makes at least so many draws. Both are set by judgement, and bear on power alone, which the
 # multiplicity benchmark measures.
@@ -204,7 +207,9 @@ class HypothesisFamily:
             last = min(options.last_draws(len(tested), int(promising)), limit)
             draws = self.draws[chosen]
             is_open = (draws > 0) & (draws < last) & (last != count)
-            is_open &= self.pvalue[chosen] * (draws + 1) <= ENOUGH_EXCEEDANCES
+            expected = math.inf if options.most else RESOLUTION * count / last
+            enough = min(FEW_EXCEEDANCES * (1 + expected), ENOUGH_EXCEEDANCES)
+            is_open &= self.pvalue[chosen] * (draws + 1) <= enough + 1e-9
             if (by_law < 1).any():
                 has_kept = self.pvalue[chosen] == by_law[chosen]
                 is_open &= ~(has_kept & (self.adjusted()[chosen] <= options.alpha))

@@ -37,7 +37,9 @@ class NamedTest:
                 f"{self.call.name} needs a test of two variables, and {self.test.name} is of one"
             )
         for name in self._options.keys() - self.test.accepted(**self._options).keys():
-            raise KstatError(f"{self.test.name} takes no {name}=, or has it fixed; leave it out")
+            is_fixed = name in getattr(self.test.function, "keywords", {})
+            fault = f"has {name}= fixed already" if is_fixed else f"takes no {name}="
+            raise KstatError(f"{self.test.name} {fault}; leave it out")
 
     @cached_property
     def _options(self) -> dict[str, Any]:
@@ -95,8 +97,9 @@ def pvalue_of(result: object, label: str) -> float:
     """What the test of this label returned, as a p-value."""
     pvalue = getattr(result, "pvalue", result)
     if isinstance(pvalue, bool) or not (isinstance(pvalue, Real) and 0 <= float(pvalue) <= 1):
+        found = repr(pvalue) if len(repr(pvalue)) < 40 else f"a {type(pvalue).__name__}"
         raise ReturnError(
-            f"{label} must return a p-value, or a result that has a pvalue; it gave {pvalue!r}"
+            f"{label} must return a p-value, or a result that has a pvalue; it gave {found}"
         )
     return float(pvalue)
 

@@ -194,6 +194,8 @@ def _with_balance(table: Table, variables: ScreenedVariables) -> Table:
     if source.one_sided or not hows or (given and not is_matched):
         return table
     groups, *covariates = map(variables.terms, range(len(variables.names)))
+    # What has no test after matching, as when it is then constant, still had a balance before.
+    covariates += [(term,) for term in variables.left_out]
     first = variables.model(0).blocks[0]
     if not (first.is_nominal or has_two_values(first)):
         return table
@@ -231,10 +233,11 @@ def _fitted(call: Call, name: str) -> Call:
 
 
 def _omissions(variables: ScreenedVariables, family: HypothesisFamily) -> list[str]:
-    notes, names = [], list(variables.left_out)
+    left_out = {term.name: cause for term, cause in variables.left_out.items()}
+    notes, names = [], list(left_out)
     if names:
         more = [f"{len(names) - MOST_NAMED:,} more"] if len(names) > MOST_NAMED else []
-        causes = " ".join(f"{name}: {variables.left_out[name]}" for name in names[:MOST_NOTES])
+        causes = " ".join(f"{name}: {left_out[name]}" for name in names[:MOST_NOTES])
         notes.append(f"Left out as unusable: {listing([*names[:MOST_NAMED], *more])}. {causes}")
     sizes = family.n[family.tested]
     if sizes.min() < variables.cases:

@@ -20,7 +20,7 @@ from kstat.inference.call import Call
 from kstat.inference.options import DESIGN
 from kstat.runtime import parallel_map, require_memory
 
-BYTES_A_PAIR = 400
+BYTES_A_PAIR, MOST_NOTES = 400, 10
 
 
 class ScreenedVariables:
@@ -38,14 +38,13 @@ class ScreenedVariables:
         self.source = source = self.bound()
         sides = source.blocks[::-1] if wide.side == "left" else source.blocks
         self.has_response = not source.one_sided
-        self.left_out: dict[str, str] = {}
+        self.left_out: dict[Term, str] = {}
         found: dict[str, tuple[Terms, ModelFrame]] = {}
         response = [(sides[0], source.subset(sides[0], given=source.given))] * self.has_response
         terms = list(chain.from_iterable(sides[self.has_response :]))
         others = [term for term in terms if term.name not in wide.names[:2]]
-        for term, model in zip(
-            others, parallel_map(self._model_of, others, "Variables", is_small=True), strict=True
-        ):
+        models = parallel_map(self._model_of, others, "Variables", is_small=True)
+        for term, model in zip(others, models, strict=True):
             if model is not None:
                 found[term.name] = (term,), model
         self.names, self._places = self._merged(terms, found)
@@ -74,7 +73,7 @@ class ScreenedVariables:
         except KstatError as error:
             if not self._may_leave_out(term):
                 raise
-            self.left_out[term.name] = str(error)
+            self.left_out[term] = str(error)
             return None
 
     def _may_leave_out(self, term: Term) -> bool:
@@ -156,9 +155,11 @@ class ScreenedVariables:
 
     @property
     def notes(self) -> list[str]:
-        """What the formula's evaluation had to say, once each."""
+        """What the formula's evaluation had to say, once each and of the first few variables."""
         models = [self.model(0), *(model for _, model in self.typed.values())]
-        return list(dict.fromkeys(note for model in models for note in model.notes))
+        notes = list(dict.fromkeys(note for model in models for note in model.notes))
+        more = [f"There are {len(notes) - MOST_NOTES:,} more notes on single variables."]
+        return notes if len(notes) <= MOST_NOTES + 1 else notes[:MOST_NOTES] + more
 
     def lost_levels(self, sizes: Integers) -> Iterator[str]:
         """Notes on the levels that a pair, of so many rows, loses to missing values."""

@@ -159,3 +159,17 @@ def test_matched_differences_leave_out_the_sets_that_lack_a_group(study):
 def test_a_dot_on_the_left_is_screened_column_by_column(study):
     left, right = (kstat.screen(f, study.head(80), **QUICK).tidy() for f in (". ~ arm", "arm ~ ."))
     pd.testing.assert_frame_equal(left, right)
+
+
+def test_a_covariate_that_matching_leaves_beyond_comparison_keeps_its_row(study):
+    pairs = study.groupby("arm").cumcount()
+    study["pair"] = pairs.where(pairs < 20)
+    study["constant"] = study["age"].where(pairs >= 20, 1.0)
+    study["one_arm"] = study["age"].where((pairs >= 20) | (study["arm"] == "t"))
+    result = kstat.screen("arm ~ age + constant + one_arm | C(pair)", study, **QUICK)
+    balance = result.balance.set_index("variable")
+    for name in ("constant", "one_arm"):
+        gap = study.groupby("arm")[name].mean().diff()["t"]
+        assert balance.loc[name, "difference_before"] == pytest.approx(gap)
+        assert np.isnan(balance.loc[name, "smd_after"])
+        assert any(f"balance of '{name}' after matching is not" in note for note in result.notes)

@@ -198,6 +198,7 @@ def test_a_function_of_the_users_gets_the_formula_and_the_data():
         ({"test": "gof_test"}, "two variables"),
         ({"test": "t_tset"}, "did you mean t_test"),
         ({"test": partial(kstat.t_test, equal_var="no")}, "equal_var"),
+        ({"test": partial(kstat.t_test, equal=True)}, "do not fit t_test"),
     ],
 )
 def test_options_that_do_not_fit_are_refused(options, message):

@@ -62,6 +62,22 @@ def groups(rng, shape):
     return "y ~ g", data, lambda first, second: second == "5"
 
 
+def many_groups(rng):
+    """Sixteen skewed groups of 8 to 38 rows. One each is shifted, narrow, wide and bimodal."""
+    codes = np.repeat(np.arange(16), rng.permutation(np.arange(8, 40, 2)))
+    v = rng.normal(size=len(codes))
+    changed = [v + 1.5, v / 5, 4 * v, 1.2 * np.sign(v) + v / 10]
+    y = np.exp(np.select([codes == k for k in range(4)], changed, v) / 2)
+    return "y ~ g", {"y": y, "g": codes}, lambda first, second: int(first) < 4
+
+
+def wide(rng, n, width):
+    """Two groups of unequal size, which differ in the first twelve of many columns."""
+    latent, is_first = rng.normal(size=(n, width)), np.arange(n) < n / 3
+    latent[is_first, :12] += 1.2
+    return "g ~ .", frame(latent, rng).assign(g=is_first), lambda y, x: int(x[1:]) < 12
+
+
 def design(make, function, *adjustments, **options):
     return [(make, function, {"adjust": adjust, **options}) for adjust in adjustments]
 
@@ -86,6 +102,15 @@ DESIGNS = {
     ),
     "groups, skewed": design(partial(groups, shape=1), pairwise, "maxT", "BH", test="mmd"),
     "groups, tied": design(partial(groups, shape=2), pairwise, "holm"),
+    "two groups, 240 columns, n = 90": design(
+        partial(wide, n=90, width=240), screen, "BH", test="t_test"
+    )
+    + design(partial(wide, n=90, width=240), screen, "BH"),
+    "sixteen groups": design(many_groups, pairwise, "holm"),
+    # To name the default bandwidth turns the quick test off.
+    "sixteen groups, every pair in full": design(
+        many_groups, pairwise, "holm", bandwidth="adaptive"
+    ),
 }
 
 

@@ -52,9 +52,19 @@ def noise(function, formula, n, width):
     return partial(getattr(kstat, function), formula, data.rename(columns={"v0": "y"}))
 
 
-def many_groups(count):
-    data = {"y": np.random.default_rng(0).normal(size=10 * count), "g": np.arange(10 * count) // 10}
-    return partial(kstat.pairwise, "y ~ g", data)
+def many_groups(count, spread=0.0):
+    """Groups of 10, whose means have this standard deviation."""
+    rng, groups = np.random.default_rng(0), np.arange(10 * count) // 10
+    y = rng.normal(size=len(groups)) + spread * rng.normal(size=count)[groups]
+    return partial(kstat.pairwise, "y ~ g", {"y": y, "g": groups})
+
+
+def counted_kdr():
+    table = pd.MultiIndex.from_product([range(4), range(3), range(3), "ab"], names=[*"uvwy"])
+    table = table.to_frame(index=False)
+    shares = np.exp(np.where(table.y == "a", np.sin(table.u + table.v), 0))
+    table["cases"] = (1e9 * shares / shares.sum()).round()
+    return partial(kstat.kdr, "y ~ .", table, counts="cases", rng=0)
 
 
 STUDY_JOBS = [
@@ -78,13 +88,19 @@ STUDY_JOBS = [
         )
         for parents in (1, 2)
     ),
-    Job("study-kci", "The same by `kci_test`, about 50 arrows", partial(graph, 1)),
     Job(
         "study-hsic",
         "`screen` by HSIC, 20,000 columns of 100 rows",
         partial(noise, "screen", "y ~ .", 100, 20_000),
     ),
     Job("study-pairwise", "`pairwise`, 60 groups of 10", partial(many_groups, 60)),
+    Job(
+        "study-pairwise-apart",
+        "The same, with means that differ by 0.5 standard deviations",
+        partial(many_groups, 60, 0.5),
+    ),
+    Job("study-pairwise-most", "`pairwise`, 1,000 groups of 10", partial(many_groups, 1000)),
+    Job("study-kdr", "`kdr`, a table of a billion counted cases", counted_kdr),
     Job(
         "study-select",
         "`select_variables`, 2,000 columns of 100 rows",

@@ -68,6 +68,11 @@ def selection(_: argparse.Namespace) -> bool:
         ]
         row(name, *np.sum(found, axis=1))
         shares.append(np.mean(found[0]))
+    header("Among 1,000 predictors and 150 rows", "Right ones found", "Wrong ones found")
+    for name in ("additive", "spread"):
+        cases = [problems.selection(name, 300 + seed, 150, 1000) for seed in range(SEEDS // 2)]
+        chosen = [(set(kstat.select_variables("y ~ .", f).selected), true) for f, true in cases]
+        row(name, *np.mean([[len(own & true), len(own - true)] for own, true in chosen], axis=0))
     noise = (problems.selection("nothing", 200 + seed)[0] for seed in range(NULL_RUNS))
     false = np.mean([bool(kstat.select_variables("y ~ .", frame).selected) for frame in noise])
     print(f"\nOn pure noise the default selects something in {false:.1%} of {NULL_RUNS} runs.")

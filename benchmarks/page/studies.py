@@ -35,7 +35,8 @@ SECTIONS = [
         in the design. The first table gives the sine of the largest angle between the true subspace
         and that of `kdr`, which is 0 for an exact answer and 1 for a missed direction. SIR is
         sliced inverse regression with ten slices. The second counts the data sets in which
-        `select_variables` chooses exactly the right variables.
+        `select_variables` chooses exactly the right variables. The third gives the mean numbers
+        that it finds in 5 wide data sets, where four variables matter, or two.
         """,
         ("learning kdr selection",),
         rank=71,

@@ -17,7 +17,7 @@ from kstat.registry import GIVEN, lookup
 from kstat.regression.covariates import Regressor
 from kstat.regression.residualiser import RegressorError
 from kstat.runtime import checkpoint, parallel_map
-from kstat.studies.named import NamedTest, ReturnError, pvalue_of
+from kstat.studies.named import NamedTest, ReturnError, number_rows, pvalue_of
 
 LEAST_ROWS = 20
 
@@ -84,22 +84,10 @@ class NamedTester:
         self._has_conditioned = False
 
     @cached_property
-    def _numbers(self) -> list[bool]:
-        frame = self._test.source.frame
-        return [term.is_column and frame[term.name].is_measured for term in self._terms]
-
-    @cached_property
     def correlations(self) -> Correlations | None:
         """The tests among the columns of numbers, if they can be made together."""
-        if (make := self._test.of_numbers) is None:
-            return None
-        source = self._test.source
-        values = np.full((len(self._terms), source.frame.n_rows), np.nan)
-        for own, term, is_number in zip(values, self._terms, self._numbers, strict=True):
-            if is_number:
-                model = source.subset([term])
-                own[model.rows] = model.blocks[0].columns[0]
-        return make(values)
+        make = self._test.of_numbers
+        return make(number_rows(self._test.source, self._terms)) if make else None
 
     def __call__(self, tasks: Sequence[Task]) -> list[EdgeTest | None]:
         tests: list[EdgeTest | None] = [None] * len(tasks)

@@ -74,6 +74,24 @@ def _named(data: Any, columns: list[str]) -> Any:
     return table.set_axis(columns, axis=1).infer_objects()
 
 
+def with_levels_of(old: Variable, new: Variable) -> Variable:
+    """New rows of a variable, whose categories are numbered as before; unseen ones come last."""
+    if old.kind != "nominal":
+        return new
+    levels = tuple(dict.fromkeys(old.levels + new.levels))
+    codes = pd.Index(levels).get_indexer(pd.Index(new.levels))
+    return replace(new, levels=levels, values=codes[new.values])
+
+
+def design_matrix(block: Block) -> Floats:
+    """The block's numbers, with an indicator for every level of a nominal variable."""
+    parts = [
+        v.values[:, None] == np.arange(len(v.levels)) if v.kind == "nominal" else v.values
+        for v in block.variables
+    ]
+    return np.concatenate(parts, axis=1, dtype=float)
+
+
 def fixed_kernels(
     blocks: tuple[Block, ...], options: Options, masses: Masses | None = None
 ) -> list[KernelBlock]:

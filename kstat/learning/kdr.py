@@ -27,6 +27,7 @@ from kstat.learning.conditional_trace import (
 )
 from kstat.learning.inputs import (
     NewRows,
+    design_matrix,
     dropped_notes,
     fixed_kernels,
     regression_frame,
@@ -110,7 +111,7 @@ class Reduction(Result):
                 raise KstatError(
                     f"{old.name} has no loading for the new level {unseen[0]!r}; leave its rows out"
                 )
-        scores = new.spread_out(_predictor_matrix(new.block) @ self._basis.to_numpy())
+        scores = new.spread_out(design_matrix(new.block) @ self._basis.to_numpy())
         return pd.DataFrame(scores, index=new.index, columns=self._basis.columns)
 
     def tidy(self) -> pd.DataFrame:
@@ -267,7 +268,7 @@ def kdr(
     response, predictors = model.blocks
     n, masses = model.cases, masses_of(model)
     names = _checked_names(predictors, max(model.n, min(n, MOST_ROWS)))
-    points = Points.of(_predictor_matrix(predictors), masses).standardised(gap=NARROW_GAP)
+    points = Points.of(design_matrix(predictors), masses).standardised(gap=NARROW_GAP)
     [embedding] = fixed_kernels((response,), call.options, masses)
     order = representative_rows(points, embedding.points, MOST_ROWS)
     x = points.take(order).coordinates.T
@@ -313,15 +314,6 @@ def _predictor_names(variable: Variable) -> list[str]:
     if variable.kind == "nominal":
         return [f"{variable.name}[{level}]" for level in variable.levels]
     return variable.column_names
-
-
-def _predictor_matrix(block: Block) -> Floats:
-    """The block's numbers, with an indicator for every level of a nominal variable."""
-    parts = [
-        v.values[:, None] == np.arange(len(v.levels)) if v.kind == "nominal" else v.values
-        for v in block.variables
-    ]
-    return np.concatenate(parts, axis=1, dtype=float)
 
 
 def _checked_names(predictors: Block, n: int) -> list[str]:

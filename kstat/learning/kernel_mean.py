@@ -20,10 +20,12 @@ from kstat.kernels.points import Points
 from kstat.learning.edge_tests import LEAST_ROWS
 from kstat.learning.inputs import (
     NewRows,
+    design_matrix,
     dropped_notes,
     fixed_kernels,
     representative_rows,
     response_features,
+    with_levels_of,
 )
 from kstat.learning.means import ABOUT as MEANS_ABOUT
 from kstat.learning.means import KernelMean, KernelMeans, function_values
@@ -82,19 +84,15 @@ class Coordinates:
         return cls(block, centre, spread)
 
     def __call__(self, block: Block) -> Floats:
-        parts = []
-        for old, new in zip(self.block.variables, block.variables, strict=True):
-            if old.kind != "nominal":
-                parts.append(new.values)
-                continue
-            codes = pd.Index(old.levels).get_indexer(pd.Index(new.levels))[new.values]
-            if codes.min() < 0:
+        aligned = tuple(map(with_levels_of, self.block.variables, block.variables))
+        for old, new in zip(self.block.variables, aligned, strict=True):
+            if old.kind == "nominal" and len(new.levels) > len(old.levels):
                 raise KstatError(
-                    f"{old.name} was never {new.levels[new.values[codes.argmin()]]!r} in the "
-                    f"sample; its levels are {first_few(old.levels)}"
+                    f"{old.name} was never {new.levels[len(old.levels)]!r} in the sample; its "
+                    f"levels are {first_few(old.levels)}"
                 )
-            parts.append(np.eye(len(old.levels))[codes])
-        if (values := np.hstack(parts)).shape[1] != np.size(self.centre) and np.ndim(self.centre):
+        values = design_matrix(Block(aligned))
+        if values.shape[1] != np.size(self.centre) and np.ndim(self.centre):
             raise KstatError(f"the new {block.name} must have the columns of the sample's")
         return np.asarray((values - self.centre) / self.spread)
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy import linalg, sparse
 
 from kstat.arrays import Floats, Integers
 from kstat.errors import KstatError
-from kstat.formula import Block, Variable
+from kstat.formula import Block
 from kstat.grams.routes import TILED_ROWS, Rank, automatic_rank
 from kstat.inference.encode import block_points
 from kstat.inference.result import kernel_notes
@@ -19,7 +18,7 @@ from kstat.kernels.block import TILE, KernelBlock
 from kstat.kernels.features import TOLERANCE, TRIAL_ROWS, pivoted_cholesky
 from kstat.kernels.points import Points
 from kstat.kernels.text import reading
-from kstat.learning.inputs import shown_rows
+from kstat.learning.inputs import shown_rows, with_levels_of
 from kstat.masses import quantiles
 from kstat.render.figures import Axis, Band, Layer, Line, Panel, Rule
 from kstat.render.numbers import number
@@ -56,7 +55,7 @@ class RKHS:
     def place(self, block: Block) -> tuple[Kernel, Points]:
         """The points of other rows, and a kernel that reads both those and the space's own."""
         pairs = list(zip(self.block.variables, block.variables, strict=True))
-        aligned = Block(tuple(_with_levels_of(old, new) for old, new in pairs))
+        aligned = Block(tuple(with_levels_of(old, new) for old, new in pairs))
         points = _like(self.embedding.points, aligned)
         texts = [[*old.values, *new.values] for old, new in pairs if old.kind == "text"]
         positions = self.embedding.n + np.arange(points.n) if texts else None
@@ -90,13 +89,6 @@ def _like(fitted: Points, block: Block) -> Points:
             points.n, nominal=(*points.nominal, *(points.coordinates + 0.0).view(np.int64))
         )
     return points.in_units(fitted)
-
-
-def _with_levels_of(old: Variable, new: Variable) -> Variable:
-    if old.kind != "nominal":
-        return new
-    levels = tuple(dict.fromkeys(old.levels + new.levels))
-    return replace(new, values=pd.Index(levels).get_indexer(pd.Index(new.levels))[new.values])
 
 
 def _forms(block: Block) -> list[tuple[str, tuple[int, ...]]]:

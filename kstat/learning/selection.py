@@ -8,11 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_choice, require_share
-from kstat.codes import rank_quantiles
 from kstat.conditional import SharedRegressions
 from kstat.errors import KstatError
 from kstat.formula import Block, Variable
@@ -22,6 +20,7 @@ from kstat.inference.encode import block_points, embed
 from kstat.inference.options import NaAction
 from kstat.inference.scheme import masses_of
 from kstat.kernels.points import Points
+from kstat.kernels.scaling import normal_scores
 from kstat.learning.inputs import (
     dropped_notes,
     equal_rows,
@@ -29,6 +28,7 @@ from kstat.learning.inputs import (
     representative_rows,
     response_features,
 )
+from kstat.learning.shortlist import is_rankable, promise
 from kstat.learning.subsets import Criterion, Subsets
 from kstat.regression.covariates import Regressor
 from kstat.regression.residualiser import RegressorError
@@ -44,6 +44,9 @@ PATH_EFFORT, PATH_ROWS = 3e7, (400, 1200)
 FEWEST_RARE = 20
 # The most variables that may enter together. Set by judgement; the benchmark `learning` checks it.
 LARGEST_SET = 3
+# Of more candidates than the first number, only so many at the path's start and so many promising
+# others are tested. Set by judgement; the benchmark `learning` checks what is found among 1,000.
+MOST_TESTED, FIRST_TESTED, SHORTLIST = 200, 25, 50
 SHOWN_VARIABLES, LEAST_SHOWN_P = 25, 1e-16
 SCORES = {"hsic": "kernel correlation (HSIC)", "trace": "1 − conditional trace"}
 
@@ -167,7 +170,8 @@ def select_variables(
 
     A greedy path ranks the variables. Along it, a variable is kept if `kci_test` finds that it
     matters given those kept, alone or together with the one or two just before it. Then all
-    are tried again, until each one kept matters given the others and none left out does.
+    are tried again, until each one kept matters given the others and none left out does. Of over
+    200 candidates, only the most promising are tested.
 
     Parameters
     ----------
@@ -242,6 +246,8 @@ def select_variables(
         notes.append(
             f"The path was scored on {len(rows):,} representative rows, and tested on all."
         )
+    if untested := int(evidence["p_value"].isna().sum()):
+        notes.append(f"{untested:,} candidates showed too little promise to be tested.")
     return Selection(
         selected=tuple(ranked[at].name for at in kept),
         formula=_formula(response, [ranked[at] for at in kept]),
@@ -277,7 +283,7 @@ class StoppingRule:
     def apply(self) -> tuple[list[int], pd.DataFrame]:
         """The places kept, and each variable's p-values given the others that are kept."""
         kept: list[int] = []
-        places = range(len(self._ranked))
+        places = self._worth_testing(kept)
         # On one thread, each step is taken only once the one before has been kept.
         for more in parallel_map(
             partial(self._entering, kept=kept), places, "Tests", is_small=True
@@ -296,13 +302,28 @@ class StoppingRule:
             kept = [at for at in table.index if (at in kept) != (at == change)]
 
     def _evidence(self, kept: list[int]) -> pd.DataFrame:
-        rows = {}
-        # Those outside come together, since they share one regression of the response.
-        for place in sorted(range(len(self._ranked)), key=kept.__contains__):
+        def row(place: int) -> tuple[float, float]:
             others = [at for at in kept if at != place]
             pvalue = self._pvalue(place, others)
-            rows[place] = pvalue, min(pvalue * self._bonferroni(others, 1), 1.0)
-        return pd.DataFrame.from_dict(rows, "index", columns=["p_value", "p_adjusted"]).sort_index()
+            return pvalue, min(pvalue * self._bonferroni(others, 1), 1.0)
+
+        # Those outside come together, since they share one regression of the response.
+        places = sorted(self._worth_testing(kept), key=kept.__contains__)
+        rows = list(parallel_map(row, places, "Tests", is_small=True))
+        table = pd.DataFrame(rows, places, ["p_value", "p_adjusted"])
+        return table.reindex(range(len(self._ranked)))
+
+    def _worth_testing(self, kept: list[int]) -> list[int]:
+        """All places; or, of very many, the path's first, those kept and the most promising."""
+        ranked, every = self._ranked, range(len(self._ranked))
+        if len(ranked) <= MOST_TESTED or self._counts is not None:
+            return list(every)
+        others = [at for at in every[FIRST_TESTED:] if at not in kept and is_rankable(ranked[at])]
+        if len(others) <= SHORTLIST:
+            return list(every)
+        scores = promise(self._response, *([ranked[at] for at in own] for own in (others, kept)))
+        spared = {others[at] for at in np.argsort(-scores, kind="stable")[SHORTLIST:]}
+        return [at for at in every if at not in spared]
 
     def _entering(self, place: int, kept: list[int]) -> list[int]:
         """The variable, with as few of those just before it as make it significant; or none."""
@@ -353,8 +374,8 @@ def _normal_scores(variable: Variable, mass: Floats | None) -> Variable:
     """The variable with numbers that neither outliers nor a monotone change of scale affect."""
     if variable.kind == "nominal":
         return variable
-    shares = [rank_quantiles(column, mass) for column in variable.values.T]
-    return replace(variable, kind="numeric", levels=(), values=ndtri(np.column_stack(shares)))
+    scores = normal_scores(variable.values.T, mass).T
+    return replace(variable, kind="numeric", levels=(), values=scores)
 
 
 def _formula(response: Block, kept: list[Variable]) -> str | None:

@@ -25,6 +25,9 @@ Criterion = Literal["hsic", "trace"]
 RIDGE = 1.0
 # Above this many variables, a share of them is dropped at each step.
 ONE_BY_ONE, DROPPED_SHARE = 12, 0.15
+# Among so many, a set's kernel is nearly linear in each variable's distances, so that their scores
+# hardly depend on one another, and half of the excess can go at once.
+HALVED_ABOVE = 200
 FORWARD_STEPS, PAIRED_VARIABLES = 20, 200
 CHUNK_VALUES = 2**21
 
@@ -44,6 +47,7 @@ class Subsets:
         while len(left) > 1:
             scores = self._changed(total, left, -1, len(left) - 1)
             count = 1 if len(left) <= ONE_BY_ONE else int(np.ceil(DROPPED_SHARE * len(left)))
+            count = max(count, (len(left) - HALVED_ABOVE) // 2)
             for at in [left[place] for place in np.argsort(-scores, kind="stable")[:count]]:
                 total -= self._distances(at)
                 left.remove(at)

@@ -1,24 +1,27 @@
 """A test that the user has named, run on some of a formula's terms."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from kstat.arrays import Floats, Integers
 from kstat.classical.columnwise import ColumnTests, Correlations
 from kstat.errors import KstatError
 from kstat.formula import Source
-from kstat.formula.terms import Terms, spell
+from kstat.formula.terms import Term, Terms, spell
 from kstat.inference.call import Call
+from kstat.inference.options import DESIGN
 from kstat.registry import RegisteredTest
 
 # The options of a study that go to its test, if the user has set them.
 PASSED_ON = (
     *("kernel", "bandwidth", "scale", "exponent", "null", "n_resamples", "regressor"),
-    *("cluster", "time", "weights", "counts"),
+    *DESIGN,
 )
 
 
@@ -62,7 +65,7 @@ class NamedTest:
             return self.data
         frame, options = self.source.frame, self.source.design.terms
         names = [name for term in (*terms, *options) for name in term.columns]
-        if any(name in self.keywords for name in PASSED_ON[-4:]) and not options:
+        if any(name in self.keywords for name in DESIGN) and not options:
             return self.data
         return {name: frame[name] for name in names}
 
@@ -91,6 +94,16 @@ class NamedTest:
         if keywords is None or keywords.get("method", "pearson") not in ("pearson", "spearman"):
             return None
         return partial(Correlations, **keywords)
+
+
+def number_rows(source: Source, terms: Sequence[Term]) -> Floats:
+    """A row for each term, with NaN where it is missing; or throughout, if it is no number."""
+    rows = np.full((len(terms), source.frame.n_rows), np.nan)
+    for row, term in zip(rows, terms, strict=True):
+        if term.is_column and (column := source.frame[term.name]).is_measured:
+            gaps = False if column.missing is None else column.missing
+            row[:] = np.where(gaps, np.nan, column.values)
+    return rows
 
 
 def pvalue_of(result: object, label: str) -> float:

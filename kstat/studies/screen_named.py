@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from kstat.inference.options import RESAMPLES
 from kstat.registry import GROUPS, FormulaTraits, RegisteredTest
 from kstat.results import About, HTest
 from kstat.studies.multiplicity import HypothesisFamily, PairResult
-from kstat.studies.named import NamedTest, pvalue_of
+from kstat.studies.named import NamedTest, number_rows, pvalue_of
 from kstat.studies.screened import ScreenedVariables
 
 # Beyond so many rows times groups, the single test costs no more than its share of a batch.
@@ -126,18 +125,6 @@ class NamedScreen:
             found.pvalue[found.n < model.n] = np.nan
         return tests, found
 
-    @cached_property
-    def _given(self) -> Floats | None:
-        """A row for each term behind the bar, if all are columns of numbers."""
-        source, rows = self.variables.source, []
-        for term in source.given:
-            column = source.frame[term.columns[0]]
-            if not (term.is_column and column.is_measured):
-                return None
-            gaps = False if column.missing is None else column.missing
-            rows.append(np.where(gaps, np.nan, column.values))
-        return np.array(rows, dtype=float).reshape(len(rows), self.variables.total)
-
     def _correlations(
         self, make: Callable[[Floats], Correlations]
     ) -> tuple[Integers, ColumnTests] | None:
@@ -147,9 +134,10 @@ class NamedScreen:
             is_binary = len(model.blocks[0].variables[0].levels) == 2
             is_usable[at] |= is_binary and not more and isinstance(term.expression, Name)
         tests = np.flatnonzero(is_usable[variables.pairs].all(axis=1))
-        if self._given is None or not len(tests):
+        z = number_rows(variables.source, variables.source.given)
+        if np.isnan(z).all(axis=1).any() or not len(tests):
             return None
-        values = np.vstack([self._given, variables.numbers(np.flatnonzero(is_usable))])
-        places = len(self._given) + np.cumsum(is_usable) - 1
-        given = np.broadcast_to(np.arange(len(self._given)), (len(tests), len(self._given)))
+        values = np.vstack([z, variables.numbers(np.flatnonzero(is_usable))])
+        places = len(z) + np.cumsum(is_usable) - 1
+        given = np.broadcast_to(np.arange(len(z)), (len(tests), len(z)))
         return tests, make(values)(np.hstack([places[variables.pairs[tests]], given]))

@@ -145,3 +145,13 @@ def test_selection_ignores_the_order_of_rows_and_columns():
 def test_refusals(function, formula, options, words):
     with pytest.raises(kstat.KstatError, match=words):
         getattr(kstat, function)(formula, normal_frame(0, 50, 3)[0], **options)
+
+
+def test_among_many_candidates_one_that_matters_only_given_another_is_tested():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(120, 240))).add_prefix("v")
+    data.iloc[:, 100:] = 1.0 * (data.iloc[:, 100:] > 0)
+    data["y"] = 3 * data["v1"] + np.cos(2 * data["v2"]) + 0.1 * rng.normal(size=120)
+    found = kstat.select_variables("y ~ .", data)
+    assert found.selected == ("v1", "v2")
+    assert found.path["p_value"].isna().sum() > 150

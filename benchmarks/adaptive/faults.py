@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
+from benchmarks.adaptive import words
 from benchmarks.adaptive.relations import ADAPTIVE
 from benchmarks.adaptive.rivals import BOOSTING, RIVALS
 from benchmarks.panels import Panel, Problem, Scenario
@@ -109,6 +110,6 @@ LARGE = {
 
 PANELS = [
     Panel("faults", "faults in real tables", FAULTS, ADAPTIVE, BOOSTING),
-    Panel("fresh-faults", "faults in real tables, not tuned on", FRESH, ADAPTIVE, RIVALS),
+    Panel("fresh-faults", "faults not tuned on", FRESH, ADAPTIVE, RIVALS, words=words.FAULTS),
     Panel("fresh-faults-large", "the same, rare, in large tables", LARGE, ADAPTIVE, BOOSTING),
 ]

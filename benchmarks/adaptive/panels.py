@@ -7,7 +7,9 @@ panel `untuned` had no part in that choice.
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.panels import PEERS, Panel, Problem, Scenario, kstat_method
+from benchmarks.adaptive import words
+from benchmarks.adaptive.rivals import RIVALS
+from benchmarks.panels import PEERS, Panel, Problem, Scenario, kstat_method, r_energy
 from benchmarks.scenarios import (
     Draw,
     alike,
@@ -226,13 +228,26 @@ UNTUNED = {
     "counts_by_curve": counts_by_curve,
 }
 
+STRONGEST = {"R energy": r_energy, **RIVALS}
+
 PANELS = [
-    Panel("level", "true nulls, up to 255 rows", SMALL, ADAPTIVE, PEERS, level=0.05),
-    Panel("level-5000", "true nulls, 5,000 rows", large(5_000), ADAPTIVE, level=0.05),
-    Panel("level-50000", "true nulls, 50,000 rows", large(50_000), ADAPTIVE, level=0.05),
+    Panel("level", "true nulls, up to 255 rows", SMALL, ADAPTIVE, PEERS, 0.05, words=words.SMALL),
+    *(
+        Panel(
+            f"level-{n}", f"true nulls, {n:,} rows", large(n), ADAPTIVE, {}, 0.05, words=words.LARGE
+        )
+        for n in (5_000, 50_000)
+    ),
     Panel("groups", "two groups that differ", GROUPS, ADAPTIVE, PEERS, power=0.80),
     Panel("independence", "dependent pairs", INDEPENDENCE, ADAPTIVE, PEERS, power=0.84),
-    Panel("linear", "plain shifts and linear dependence", LINEAR, ADAPTIVE, PEERS),
+    Panel(
+        "linear",
+        "plain shifts and lines",
+        LINEAR,
+        ADAPTIVE,
+        {"R energy": r_energy},
+        words=words.LINEAR,
+    ),
     Panel("development", "wide, heavy-tailed and mixed blocks", DEVELOPMENT, ADAPTIVE, PEERS),
-    Panel("untuned", "alternatives not tuned on", UNTUNED, ADAPTIVE, PEERS),
+    Panel("untuned", "shapes not tuned on", UNTUNED, ADAPTIVE, STRONGEST, words=words.UNTUNED),
 ]

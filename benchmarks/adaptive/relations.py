@@ -1,7 +1,7 @@
 """Relations among a few of many columns, and hyppo's twenty simulations.
 
-The scan and the witness were tuned on `relations`, and the kernels also on hyppo's diamond and
-circle. `fresh-relations` had no part in that.
+The scan and the witness were tuned on `relations`, and the kernels also on hyppo's diamond,
+circle and ellipse. `fresh-relations` had no part in that.
 """
 
 from collections.abc import Callable
@@ -9,16 +9,20 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
+import kstat
+from benchmarks.adaptive import words
 from benchmarks.adaptive.rivals import BOOSTING, RIVALS
-from benchmarks.panels import Panel, Problem, Scenario, kstat_method
+from benchmarks.panels import Panel, Problem, Scenario, kstat_method, one_by_one
 from benchmarks.scenarios import changed, labels, linked, lognormal, paired, signs, stacked, student
 
 ADAPTIVE = {"kstat": kstat_method("kernel_test", n_resamples=199)}
 HYPPO = (
     "linear exponential cubic joint_normal step quadratic w_shaped spiral uncorrelated_bernoulli "
     "logarithmic fourth_root sin_four_pi sin_sixteen_pi square two_parabolas circle ellipse "
-    "diamond multiplicative_noise multimodal_independence"
+    "diamond multiplicative_noise"
 )
+# The rows and the columns of each setting.
+HYPPO_SIZES = {"one column": (50, 1), "ten columns": (100, 10)}
 
 
 def from_hyppo(name: str, n: int, columns: int) -> Scenario:
@@ -116,6 +120,10 @@ FRESH = {
 }
 
 
+# The column that states each design.
+DESIGNS = {"strata": "site", "clusters": "cluster", "series": "time"}
+
+
 def dependent(design: str, effect: float) -> Scenario:
     """Eight columns against a response, both following clusters, strata or their own past."""
 
@@ -131,34 +139,58 @@ def dependent(design: str, effect: float) -> Scenario:
         else:
             values = (values + rng.normal(size=(60, 9))[unit]) / 2**0.5
         y = np.exp(values[:, 0] + effect * values[:, 1] * values[:, 2])
-        data = {"y": y, "x": values[:, 1:], "unit": labels(unit), "t": np.arange(480)}
-        return "y ~ x | unit" if design == "strata" else "y ~ x", data
+        data = {"y": y, "x": values[:, 1:]}
+        data[DESIGNS[design]] = np.arange(480) if design == "series" else labels(unit)
+        return "y ~ x | site" if design == "strata" else "y ~ x", data
 
     return scenario
 
 
-DESIGNS = {"strata": {}, "clusters": {"cluster": "unit"}, "series": {"time": "t"}}
+def by_design(formula: str, data: dict[str, np.ndarray], seed: int) -> float:
+    options = {name: name for name in ("cluster", "time") if name in data}
+    return kstat.kernel_test(formula, data, n_resamples=199, rng=seed, **options).pvalue
+
 
 PANELS = [
     Panel("relations", "relations among a few of many columns", RELATIONS, ADAPTIVE, BOOSTING),
-    Panel("fresh-relations", "the same, not tuned on", FRESH, ADAPTIVE, BOOSTING),
-    *(
-        Panel(
-            f"hyppo-{columns}",
-            f"hyppo's simulations on {n} rows; the last is a true null",
-            {name: from_hyppo(name, n, columns) for name in HYPPO.split()},
-            ADAPTIVE,
-            RIVALS,
-        )
-        for n, columns in ((50, 1), (100, 10))
+    Panel(
+        "fresh-relations",
+        "relations not tuned on",
+        FRESH,
+        ADAPTIVE,
+        BOOSTING,
+        words=words.RELATIONS,
     ),
     *(
         Panel(
-            f"relations-{design}",
-            f"a product of two columns of eight, and no relation, with {design}",
-            {"product": dependent(design, 0.6), "null": dependent(design, 0.0)},
-            {"kstat": kstat_method("kernel_test", n_resamples=199, **options)},
+            f"hyppo-{columns}",
+            f"hyppo's alternatives, with {setting} and {n} rows",
+            {name: from_hyppo(name, n, columns) for name in HYPPO.split()},
+            ADAPTIVE,
+            RIVALS,
+            words=words.HYPPO,
         )
-        for design, options in DESIGNS.items()
+        for setting, (n, columns) in HYPPO_SIZES.items()
+    ),
+    Panel(
+        "hyppo-null",
+        "hyppo's twentieth simulation, a true null",
+        {name: from_hyppo("multimodal_independence", *size) for name, size in HYPPO_SIZES.items()},
+        ADAPTIVE,
+        RIVALS,
+        level=0.05,
+    ),
+    *(
+        Panel(
+            name,
+            f"{title} between one column and eight, on 480 dependent rows",
+            {design: dependent(design, effect) for design in DESIGNS},
+            {"kstat": one_by_one(by_design)},
+            level=None if effect else 0.05,
+        )
+        for name, title, effect in (
+            ("level-designs", "no relation", 0.0),
+            ("relations-designs", "a product", 0.6),
+        )
     ),
 ]

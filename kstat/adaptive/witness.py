@@ -30,7 +30,7 @@ from kstat.regression.trees import rules
 # the most rows, columns, rounds and rules of the trees.
 FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS, ROUNDS, MOST_RULES = 300, 12_000, 12, 2, 40
 # The stretch of a series between its halves, in multiples of its mean lag. Set by judgement; the
-# panel `relations-series` checks the level.
+# panel `level-designs` checks the level.
 GAP = 4
 # A column whose fourth moment is above this, such as a rare level's indicator, is left to the scan.
 MOST_KURTOSIS = 20

@@ -151,6 +151,15 @@ class Region:
         each = [bins[c.codes] for c, bins in zip(self.columns, self.bins, strict=True)]
         return np.asarray(np.all(each, axis=0))
 
+    @property
+    def smaller_rest(self) -> "Region | None":
+        """The other rows, if they are fewer and make a region too."""
+        bins = [each if each.all() else ~each for each in self.bins]
+        is_set = [(c.sets == b).all(axis=1).any() for c, b in zip(self.columns, bins, strict=True)]
+        is_single = sum(not each.all() for each in bins) == 1
+        is_smaller = mean(self.inside, self.columns[0].mass) > 0.5
+        return Region(self.columns, bins) if is_single and is_smaller and all(is_set) else None
+
     def __str__(self) -> str:
         phrases = (c.phrase(b) for c, b in zip(self.columns, self.bins, strict=True))
         return listing([phrase for phrase in phrases if phrase])
@@ -192,6 +201,9 @@ def described(
         where = Region.best(place, excess, either_sign=True)
     if not (str(where) and str(what)):
         return None
+    # The same association is plainer among the few rows than among the many.
+    if (rest := where.smaller_rest) and (other := what.smaller_rest):
+        where, what, excess = rest, other, -excess
     inside = weighed(where.inside * 1.0, mass)
     share = float(mean(what.inside, inside))
     expected = max(share - float(mean(excess, inside)), 0)

@@ -325,7 +325,7 @@ class WideBlock:
             count = min(count, MOST_SHARED)
         for few in np.array_split(np.arange(len(sets)), count) if count else ():
             columns = np.sort(np.concatenate([sets[at] for at in few]))
-            names = tuple(self.columns.names[j] for j in columns)
+            names = tuple(map(self.columns.names.__getitem__, columns.tolist()))
             is_read = np.isin(owners, columns, kind="table")
             yield Member(label, prior / count, weights * is_read, label, names)
 

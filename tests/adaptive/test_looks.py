@@ -214,6 +214,14 @@ def test_the_search_does_not_inflate_the_effect():
     assert all(result.conf_int[0] < truth < result.conf_int[1] for result in found)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_region_is_told_by_its_few_rows_and_not_by_the_rest(sign):
+    x = np.repeat(np.arange(10.0), 20)
+    note = run("y ~ x", {"y": sign * (x > 7) * 5.0, "x": sign * x}).notes[-1]
+    assert "Of the 40 rows" in note
+    assert "where 20% would be expected" in note
+
+
 def test_a_region_of_dates_is_given_in_dates():
     days = pd.date_range("2021-01-01", periods=240)
     note = " ".join(run("day ~ g", {"day": days, "g": days >= "2021-06-30"}).notes)

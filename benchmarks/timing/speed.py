@@ -17,12 +17,14 @@ import time
 
 from benchmarks.console import exit_status, header, row, starting_with
 from benchmarks.timing import jobs
+from benchmarks.timing.adaptive import ADAPTIVE_JOBS
 from benchmarks.timing.columns import COLUMN_JOBS
 from benchmarks.timing.jobs import InR, Job
 from benchmarks.timing.processes import in_own_process, peak_megabytes
 from benchmarks.timing.studies import STUDY_JOBS
 
 JOBS = dict(jobs.JOBS)
+JOBS |= {job.name: job for job in ADAPTIVE_JOBS}
 JOBS |= {job.name: job for job in COLUMN_JOBS}
 JOBS |= {job.name: job for job in STUDY_JOBS}
 

@@ -115,6 +115,18 @@ def test_the_sample_shows_what_is_finer_than_the_cells(frame):
     assert found.n == N
 
 
+@pytest.mark.parametrize(("bar", "options"), [("", {}), (" | g", {"n_resamples": 999})])
+def test_a_product_of_two_among_many_columns_is_found_and_named(frame, bar, options):
+    columns = np.random.default_rng(1).normal(size=(N, 14))
+    rows = pd.DataFrame(columns).add_prefix("x").assign(g=frame.g)
+    formula = f"y ~ {' + '.join(rows.columns[:-1])}{bar}"
+    rows["y"] = frame.e + 0.06 * rows.x3 * rows.x11
+    found = kstat.kernel_test(formula, dd.from_pandas(rows, npartitions=3), rng=1, **options)
+    assert found.pvalue < (0.005 if bar else 1e-8)
+    assert (found.n, found.data_name.count("+")) == (N, 13)
+    assert "a function of x3 and x11" in found.report().html
+
+
 def test_strata_and_weights_change_the_question(frame):
     """x moves y only between the strata, or only by way of the weights."""
     shift = 50 * (frame.g == "a")

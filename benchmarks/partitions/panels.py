@@ -63,6 +63,18 @@ def product(rng: Generator, strength: float):
     return "y ~ a + b + c", {"y": e + strength * 0.035 * a * b, "a": a, "b": b, "c": c}
 
 
+def among_many(rng: Generator, strength: float, is_product: bool = False):
+    columns, e = rng.normal(size=(12, ROWS)), rng.normal(size=ROWS)
+    a, b = rng.permutation(columns)[:2]
+    data = {f"x{at}": column for at, column in enumerate(columns)}
+    effect = 0.04 * a * b if is_product else 0.06 * np.abs(a)
+    return f"y ~ {' + '.join(data)}", {"y": e + strength * effect, **data}
+
+
+def wide_product(rng: Generator, strength: float):
+    return among_many(rng, strength, is_product=True)
+
+
 def spread(rng: Generator, strength: float):
     g, e = rng.integers(4, size=ROWS), rng.normal(size=ROWS)
     return "y ~ g", {"y": e * (1 + strength * 0.04 * (g == 2)), "g": labels(g)}
@@ -114,6 +126,8 @@ WORDS = {
     bend: "a bend, with long tails",
     ripple: "a fine ripple",
     product: "only a product of two among three columns",
+    among_many: "a bend in one of 12 columns",
+    wide_product: "only a product of two among 12 columns",
     spread: "the spread of one of four groups",
     tiny_group: "a group of 5 rows",
     rare_level: "a rare event, and a category of 12 rows",

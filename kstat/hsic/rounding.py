@@ -14,6 +14,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels, dense_codes, owners, stratum_means
 from kstat.formula import Block, ModelFrame, as_groups
 from kstat.kernels.cells import Cells
+from kstat.runtime.partitions import Partitions
 
 # These trade power for time. They are set by judgement, and checked in `benchmarks/partitions`.
 # The table's rows, and its fewer under weights, whose bootstrap deals each into many.
@@ -105,9 +106,12 @@ class Table:
 
     @classmethod
     def of(cls, shape: tuple[int, int, int], keys: Integers, terms: list[Floats]) -> "Table":
-        """From rows whose keys may repeat."""
+        """From rows whose keys may repeat, and which may have no cases."""
+        if not len(keys):
+            return cls(shape, keys, np.array(terms))
         codes = dense_codes(keys)
-        return cls(shape, owners(codes, keys), np.array([np.bincount(codes, t) for t in terms]))
+        sums = np.array([np.bincount(codes, term) for term in terms])
+        return cls(shape, owners(codes, keys)[sums[0] > 0], sums[:, sums[0] > 0])
 
     def __add__(self, other: "Table") -> "Table":
         keys, sums = np.append(self.keys, other.keys), np.hstack([self.sums, other.sums])
@@ -145,31 +149,47 @@ class Table:
         return table, weights[used]
 
 
-def rounded(model: ModelFrame, is_weighted: bool) -> tuple[ModelFrame, float]:
+def layered(model: ModelFrame) -> tuple[tuple[Block, ...], Integers]:
+    """The two sides and any strata as the blocks to read, and the sample's strata."""
+    if model.given is None:
+        return model.blocks, np.zeros(model.n, np.intp)
+    given = as_groups(model.given)
+    return (*model.blocks, Block((given,))), given.values
+
+
+def strata_in(piece: ModelFrame) -> Integers:
+    """Those of a partition that was read as `layered`."""
+    return piece.blocks[2].variables[0].values if piece.blocks[2:] else np.zeros(piece.n, np.intp)
+
+
+def rounded(
+    model: ModelFrame, is_weighted: bool, some: Partitions | None = None
+) -> tuple[ModelFrame, float]:
     """The table as a model frame, and about the share of a linear effect's evidence that it keeps.
 
-    The ``model`` has two sides and partitions, and any z is of categories.
+    The ``model`` has two sides and partitions, and any z is of categories. If only ``some``
+    cases are to count, they have been read as `layered`.
     """
     partitions = model.partitions
     assert partitions is not None
-    given = model.given and as_groups(model.given)
-    strata = given.values if given else np.zeros(model.n, np.intp)
+    like, strata = layered(model)
     layers = int(strata.max()) + 1
     room = min(WEIGHTED_ROWS if is_weighted else TABLE_ROWS, partitions.n / CASES_A_ROW) / layers
     y, x = found = _roundings(model, strata, room)
-    like = (*model.blocks, Block((given,))) if given else model.blocks
     unit = 1.0 if model.weights is None else float(model.weights.max())
-    table: Table = partitions.read(like).map(_tabulated, y, x, layers, unit).merge("Tabulating")
-    partitions.require_unchanged(table.sums[0].sum())
+    pieces = some or partitions.read(like)
+    table: Table = pieces.map(_tabulated, y, x, layers, unit).merge("Tabulating")
+    if not some:
+        partitions.require_unchanged(table.sums[0].sum())
     table, weights = table.evenly_weighted()
     sides = (found[side].rounded(model.blocks[side], strata, table, side) for side in (0, 1))
     how = [f"{b.name} to {r.count:,}" for b, r in zip(like, (y, x), strict=False) if r.cells]
-    note = f"All rows of the {partitions.n_partitions:,} Dask partitions were counted in a table"
+    note = f"The rows of {partitions.n_partitions:,} Dask partitions were counted in a table"
     note += f", which rounds {' and '.join(how)} values." if how else "."
     frame = replace(
         model,
         blocks=tuple(sides),
-        given=Block((replace(given, values=table.cells[2]),)) if given else None,
+        given=Rounding(layers).rounded(like[2], strata, table, 2) if like[2:] else None,
         rows=np.arange(len(table.keys)),
         counts=table.counts,
         weights=None if weights is None else weights * unit,
@@ -201,8 +221,7 @@ def _width(block: Block) -> int:
 
 
 def _tabulated(piece: ModelFrame, y: Rounding, x: Rounding, layers: int, unit: float) -> Table:
-    left, right, *given = piece.blocks
-    strata = given[0].variables[0].values if given else np.zeros(piece.n, np.intp)
+    (left, right, *_), strata = piece.blocks, strata_in(piece)
     keys = (y(left, strata) * x.count + x(right, strata)) * layers + strata
     terms = [np.ones(piece.n) if piece.counts is None else piece.counts * 1.0]
     if piece.weights is not None:

@@ -1,7 +1,7 @@
 """Cells that are learnt on a sample, and into which any row can then be sorted.
 
-They are the leaves of a k-d tree (Bentley 1975). Each node is cut along the column whose normal
-scores vary most within it, at their mean. That makes the tails finer than equal shares would, and
+They are the leaves of a k-d tree. Each node is cut along the column whose normal scores vary
+most within it, at their mean. That makes the tails finer than equal shares would, and
 soon gives a rare value or a heap of ties a cell of its own. Every cell holds a row of the sample.
 """
 

@@ -30,11 +30,12 @@ from kstat.kernels.block import KernelBlock
 from kstat.kernels.features import pivoted_cholesky
 from kstat.kernels.pca import double_centre, principal_axes, ridge_residuals, whitening
 from kstat.nulls.permutations import Permutations
+from kstat.nulls.resampled import DOUBLE, SINGLE
 from kstat.regression.projection import Projection, cbind, combine, crossprod, row_squares, squares
 from kstat.results import About, Details, HTest, NullDistribution
 from kstat.runtime import checkpoint, cost, parallel_map, require_memory, spans
 
-BATCH_VALUES, TOLERANCE = 2**18, 1e-12
+BATCH_VALUES, SWAPPED_VALUES, TOLERANCE = 2**18, 2**21, 1e-12
 # Set by judgement, down to LEAST_MOVING; the panels norms and norms-power check them.
 RANK, MOST_RANK = 64, 1024
 # Neighbours are near in what z predicts of the side that moves; less so in what it predicts of the
@@ -93,17 +94,20 @@ def _permutation_null(norm: Norm, call: Call, adjustment: Adjustment) -> NullDis
     arrangement = adjustment.arrangement
     y, x, z = kernels = arrangement.kernels(options)
     if strata := strata_by_first_row(model):
-        moved, scheme = 0, ResamplingScheme(model.n, strata)
+        moved, pairs, scheme = 0, None, ResamplingScheme(model.n, strata)
     else:
-        moved, scheme = _matched_pairs(call.name, adjustment, rng)
+        moved, pairs = _matched_pairs(call.name, adjustment, rng)
+        cells = np.arange(model.n)
+        cells[pairs[:, 1]] = pairs[:, 0]
+        scheme = ResamplingScheme(model.n, Strata(dense_codes(cells)), is_matched=True)
     rank = RANK if isinstance(options.rank, str) else min(options.rank, MOST_RANK)
     is_exact = options.rank == "full" or (options.rank == "auto" and model.n <= DENSE_ROWS)
     sides = arrangement.swapped(kernels)
     blocks, span = (sides[moved], sides[not moved], z), adjustment.sides[moved].span
-    statistic = OperatorNorm(blocks, options.epsilon, norm.normalised, rank, span, is_exact)
+    statistic = OperatorNorm(blocks, options.epsilon, norm.normalised, rank, span, is_exact, pairs)
     null = calibrate(statistic, scheme, options, rng)
     values = np.append(null.draws if null.draws is not None else [], null.observed)
-    if options.n_resamples >= FEWEST_RESAMPLES and np.ptp(values) < 1e-9 * values.max():
+    if options.n_resamples >= FEWEST_RESAMPLES and np.ptp(values) < SINGLE * values.max():
         note = f"No permutation changes {norm.name}, as in pairs; use kci_test."
         null = replace(null, details=null.details + Details(notes=(note,)))
     parameters = {
@@ -117,7 +121,7 @@ def _permutation_null(norm: Norm, call: Call, adjustment: Adjustment) -> NullDis
 
 def _matched_pairs(
     test: str, adjustment: Adjustment, rng: np.random.Generator
-) -> tuple[int, ResamplingScheme]:
+) -> tuple[int, Integers]:
     """The side of which more rows can be permuted, and its pairs of near rows."""
     z, (y, x) = adjustment.z, adjustment.sides
     ties = rng.random(z.n)
@@ -138,9 +142,7 @@ def _matched_pairs(
     side = int(choices[1].size > choices[0].size)
     if choices[side].size < LEAST_MOVING * z.n:
         raise refusal
-    cells = np.arange(z.n)
-    cells[choices[side][:, 1]] = choices[side][:, 0]
-    return side, ResamplingScheme(z.n, Strata(dense_codes(cells)), is_matched=True)
+    return side, choices[side]
 
 
 def _refuse_meaningless(call: Call) -> None:
@@ -164,6 +166,7 @@ class OperatorNorm(Statistic):
     The permutations see the ``rank`` leading features of ÿ and of ẍ, which hold the share ``kept``
     of their traces. If the statistic ``is_exact``, the rest's part is added to every draw. What
     lies in ``span`` of the first block's features stays in place, and only the residual moves.
+    The ``pairs`` are given if rows move only within them.
     """
 
     def __init__(
@@ -174,9 +177,10 @@ class OperatorNorm(Statistic):
         rank: int,
         span: Projection,
         is_exact: bool = False,
+        pairs: Integers | None = None,
     ) -> None:
         self.n, self.blocks, self.epsilon = blocks[0].n, blocks, epsilon
-        self.normalised, self.is_exact = normalised, is_exact
+        self.normalised, self.is_exact, self.pairs = normalised, is_exact, pairs
         first, second, z = (_orthogonal_features(block, 2 * rank) for block in blocks)
         self._own, self._by_z = _leading_products(first, z, rank)
         self.rank, self._moving = len(self._own), span.residuals(first[:, : self._own.max() + 1])
@@ -190,16 +194,19 @@ class OperatorNorm(Statistic):
 
     def seconds(self, count: int) -> float:
         products = self.rank * (self._target.shape[1] + self.rank * self.normalised)
-        return count * cost.seconds(
-            multiply_adds=1.5 * self.n * products,
-            values=self.n * self.rank,
-            tasks=10 * self.normalised,
-        )
+        if self.pairs is None:
+            work, values = 1.5 * self.n * products, self.n * self.rank
+        else:
+            work, values = len(self.pairs) * products / (2 - self.normalised), self.n + products
+        return count * cost.seconds(multiply_adds=work, values=values, tasks=10 * self.normalised)
 
     def permuted(self, pairings: Permutations) -> Draws:
-        batches = spans(len(pairings), max(1, BATCH_VALUES // (self.n * self.rank)))
-        parts = parallel_map(lambda batch: self.at(pairings.orders(batch)), batches, "Draws")
-        values = np.concatenate(list(parts))
+        if self.pairs is None:
+            batches = spans(len(pairings), max(1, BATCH_VALUES // (self.n * self.rank)))
+            parts = parallel_map(lambda batch: self.at(pairings.orders(batch)), batches, "Draws")
+            values = np.concatenate(list(parts))
+        else:
+            values = self._within_pairs(pairings, self.pairs)
         if not values.max() > 0:
             names = " or ".join(block.name for block in self.blocks[:2])
             raise KstatError(
@@ -207,12 +214,17 @@ class OperatorNorm(Statistic):
             )
         if self.is_exact:
             values += self._from_gram_matrices() - values[0]
-        return Draws(values / (1 if self.normalised else self.n))
+        precision = DOUBLE if self.pairs is None else SINGLE
+        return Draws(values / (1 if self.normalised else self.n), precision=precision)
 
     def at(self, orders: Integers) -> Floats:
         """The trace on the leading features, for each order of the first block's rows."""
-        cross = np.zeros((len(orders), self.rank, self._target.shape[1]))
-        gram, sums = np.zeros((len(orders), self.rank, self.rank)), np.zeros(cross.shape[:2])
+        return self._trace(self._moments(orders))
+
+    def _moments(self, orders: Integers) -> Floats:
+        """The features' products with the target; if normalised, with themselves and 1 too."""
+        width = self._target.shape[1]
+        moments = np.zeros((len(orders), self.rank, width + (self.rank + 1) * self.normalised))
         for rows in spans(self.n, 4096):
             checkpoint()
             # For each order, the transpose of the features.
@@ -220,16 +232,49 @@ class OperatorNorm(Statistic):
             features = (moved + self._staying[rows].T)[:, self._own]
             features *= self._by_z[rows].T
             # The target is centred, which centres the features for this product.
-            cross += features @ self._target[rows]
+            moments[..., :width] += features @ self._target[rows]
             if self.normalised:
-                gram += features @ features.mT
-                sums += features.sum(axis=2)
+                moments[..., width:-1] += features @ features.mT
+                moments[..., -1] += features.sum(axis=2)
+        return moments
+
+    def _trace(self, moments: Floats) -> Floats:
         if not self.normalised:
-            return np.asarray(np.square(cross).sum(axis=(1, 2)))
-        gram += (
-            self.n * self.epsilon * np.eye(self.rank) - sums[:, :, None] * sums[:, None] / self.n
-        )
+            return np.asarray(np.einsum("dfg,dfg->d", moments, moments))
+        cross, gram, sums = np.split(moments, [self._target.shape[1], -1], axis=2)
+        gram = (gram + gram.mT) / 2 - sums * sums.mT / self.n
+        gram += self.n * self.epsilon * np.eye(self.rank)
         return np.asarray((np.linalg.solve(gram, cross) * cross).sum(axis=(1, 2)))
+
+    def _within_pairs(self, pairings: Permutations, pairs: Integers) -> Floats:
+        """Each swap adds a fixed amount to the moments, so the draws are one matrix product."""
+        observed = self._moments(np.arange(self.n)[None])
+        size = max(SWAPPED_VALUES // observed.size, 16)
+        left, right = (
+            each[:, pairs[:, 0]] != pairs[:, 0] for each in (pairings.left, pairings.right)
+        )
+        steps = (self._moving[pairs[:, ::-1]] - self._moving[pairs])[..., self._own]
+        steps, partners = steps * self._by_z[pairs], self._target[pairs]
+        if self.normalised:
+            # With g = f + d, ggᵀ - ffᵀ is the symmetric part of d(2f + d)ᵀ.
+            own = (self._moving + self._staying)[:, self._own] * self._by_z
+            ones = np.ones((len(pairs), 2, 1))
+            partners = np.concatenate([partners, 2 * own[pairs] + steps, ones], axis=2)
+        else:
+            # With nothing to invert, single precision is enough.
+            steps, partners = (each.astype(np.float32, order="C") for each in (steps, partners))
+
+        def draws(batch: slice) -> Floats:
+            i, j = np.divmod(pairings.cells[batch], len(right))
+            total = np.zeros((len(i), observed.size), steps.dtype)
+            for some in spans(len(pairs), size):
+                checkpoint()
+                swapped = (left[i, some] ^ right[j, some]).astype(steps.dtype)
+                total += swapped @ (steps[some].mT @ partners[some]).reshape(swapped.shape[1], -1)
+            return self._trace(observed + total.reshape(-1, *observed.shape[1:]))
+
+        batches = spans(len(pairings), min(size, (len(pairings) + 1) // 2))
+        return np.concatenate(list(parallel_map(draws, batches, "Draws")))
 
     def _from_gram_matrices(self) -> float:
         n, blocks = self.n, self.blocks

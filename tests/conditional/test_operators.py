@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 
 from kstat import KstatError, hsconic_test, hsnic_test, kci_test
+from kstat.codes import dense_codes
 from kstat.conditional.neighbours import near_pairs, sparseness
 from kstat.conditional.operators import OperatorNorm
 from kstat.kernels import Polynomial
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.points import Points
+from kstat.nulls.permutations import permutations
 from kstat.regression.projection import Projection
 
 EPSILON = 0.01
@@ -172,3 +174,17 @@ def test_options_for_z_are_refused_without_one():
         hsconic_test("y ~ x", data, epsilon=10)
     with pytest.raises(KstatError, match="regressor has no meaning without a z"):
         kci_test("y ~ `a|b`", data, regressor="linear")
+
+
+@pytest.mark.parametrize("normalised", [False, True])
+def test_draws_within_pairs_are_the_norms_of_the_swapped_data(normalised):
+    y, x, z = frame().to_numpy().T
+    blocks = tuple(KernelBlock(Polynomial(2, 1), Points.of(v)) for v in (x, y, z))
+    pairs = np.argsort(z)[:100].reshape(-1, 2)
+    cells = np.arange(120)
+    cells[pairs[:, 1]] = pairs[:, 0]
+    pairings = permutations(120, 7, np.random.default_rng(0), strata=dense_codes(cells))
+    statistic = OperatorNorm(blocks, EPSILON, normalised, 9, Projection(120), pairs=pairs)
+    want = [operator_norm(y, x[order], z, normalised) for order in pairings.orders(slice(None))]
+    got = statistic.permuted(pairings).values / (1 if normalised else 120)
+    assert got == pytest.approx(want, rel=1e-5)

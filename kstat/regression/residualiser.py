@@ -170,11 +170,11 @@ class Residualiser:
         else:
             span = self.unweighted
             equations = span if isinstance(span, NormalEquations) else NormalEquations.of(span)
-            self.unweighted = equations.absorbing(proposal.functions(slice(None)))
+            self.unweighted = equations.absorbing(proposal.on_all(z.n))
         if z.weights is None:
             self.span = self.unweighted
         else:
-            self.span = self.span.extended(proposal.functions(slice(None)))
+            self.span = self.span.extended(proposal.on_all(z.n))
 
     def _select_columns(self, task: Task) -> None:
         """Forward selection among z's columns and their leading principal components.
@@ -197,6 +197,7 @@ class LearnedResidualiser(Residualiser):
     """``regressor="auto"``: series first, and trees and a network only if z still predicts."""
 
     _series: StepwiseSeries | None = None
+    _fit: tuple[Projection, Floats] | None = None
 
     def learn(self, targets: Floats) -> None:
         """Extend the span while z still predicts any of the targets."""
@@ -238,7 +239,9 @@ class LearnedResidualiser(Residualiser):
     def _link(self) -> Basis | None:
         """Cosines along the guide's fitted values, as in a single-index model."""
         span = self.span
-        fitted = span.fitted(self.guide)
+        if not self._fit or self._fit[0] is not span:
+            self._fit = span, span.fitted(self.guide)
+        fitted = self._fit[1]
         # In a balanced design the fit is flat but for rounding errors, which betray the guide.
         if fitted.std() < FLAT_FIT:
             return None

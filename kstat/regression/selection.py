@@ -18,6 +18,7 @@ from kstat.regression.bases import indicators
 from kstat.regression.canonical import MixedTable, canonical, row_key
 from kstat.regression.covariates import Covariates
 from kstat.regression.projection import (
+    CACHED_VALUES,
     DEPENDENT,
     Projection,
     cbind,
@@ -26,6 +27,7 @@ from kstat.regression.projection import (
     standardised,
     unit_length,
 )
+from kstat.runtime import checkpoint, spans
 
 # The most columns that learners see, and that are screened in pairs. A factor of more levels than
 # MOST_INDICATED is one column, of its levels' means. Set by judgement; the panel
@@ -182,6 +184,14 @@ class Proposal:
     def of(cls, values: Floats, search_penalty: float = 0.0) -> "Proposal":
         """Functions that are known on all rows, and need not compete."""
         return cls(lambda rows: values[rows].copy("F"), values.shape[1], 0.0, search_penalty)
+
+    def on_all(self, n: int) -> Floats:
+        """The functions on all n rows, made from as many at a time as stay in the cache."""
+        out = np.empty((n, self.functions(slice(1)).shape[1]), order="F")
+        for rows in spans(n, max(2048, CACHED_VALUES // max(out.shape[1], 1))):
+            checkpoint()
+            out[rows] = self.functions(rows)
+        return out
 
 
 def forward_selection(task: Task, candidates: Floats, costs: Floats) -> tuple[list[int], float]:

@@ -24,6 +24,9 @@ from kstat.runtime import checkpoint, compiled
 MOST_ROUNDS, LEAVES, LEAST_LEAF, SLOPED = 6, 12, 4, 4
 # The gain that a face must bring for a rule to be kept, and what it brings on pure noise.
 FACE_COST, FACE_CHANCE = 4.0, 7.0
+# On more rows than this, trees see each standard deviation in so many steps, shared among the
+# columns. They are irrational, so that no value of a regular design lies between two.
+FINE_ROWS, STEPS, LEAST_STEPS = 1000, 10 * np.pi, np.pi
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,13 +40,15 @@ def rules(task: Task) -> Iterator[Rules]:
     """Rules for the one residual, as they stand after each round."""
     # Trees work in single precision, and so must their thresholds.
     table = np.asfortranarray(task.inputs[task.sample], dtype=np.float32)
-    orders = np.argsort(table.T)
+    orders, steps = np.argsort(table.T), np.float32(max(LEAST_STEPS, STEPS / table.shape[1]))
+    # A tree spends its time in sorting, which ties make quick. Its cuts are refined later.
+    coarse = np.round(table * steps) / steps if len(table) > FINE_ROWS else table
     boxes: Floats = np.empty((0, 3, table.shape[1]))
     # A tree finds an interaction by its main effects, which the residuals have lost.
     left, whole = task.residuals[:, 0], task.targets[:, 0]
     for seed in range(MOST_ROUNDS):
         checkpoint()
-        grown = [_nodes(table, left, LEAVES, seed), _nodes(table, whole, 2 * LEAVES, seed)]
+        grown = [_nodes(coarse, left, LEAVES, seed), _nodes(coarse, whole, 2 * LEAVES, seed)]
         pool = np.concatenate([boxes, *grown])
         sloped = _sloped(task, np.concatenate([pool, _widened(boxes)]), left)
         boxes, slopes, left = _selected(task, np.concatenate([pool, sloped]))

@@ -2,7 +2,7 @@
 
 If the regressions missed functions f and g of z, the scores' sum is biased by Σ f(z_i) g(z_i). The
 statistic T becomes max(√T - b, 0)², for an estimate b of that bias along the observed sum. What
-sets a missed effect apart from dependence given z is where its products lie, and b has two parts.
+sets a missed effect apart from dependence given z is where its products lie, and b has three parts.
 
 Where the learners saw the effect, they have missed a share that follows from their complexity.
 That share is small for a smooth effect and large for one with jumps. A jump is never placed
@@ -12,6 +12,9 @@ What the learners did not see ties a row's x to the y of other rows with a like 
 dependence ties it to its own y alone. A sum D of such products has mean 0 if nothing was missed.
 With s its standard error, this part is c·(D - k·s). D shows only some of the bias, which the factor
 c (an EXTRAPOLATION) scales up; k (a SLACK) discounts chance.
+
+On few rows D is too noisy. There the likelihood that the residuals' sum is a rough function of z
+says more, and adds up to a few standard errors.
 
 No estimate is a bound. Every constant here was tuned on the panels conditional-learned and its kin,
 against the power on conditional-power and on few rows.
@@ -26,11 +29,11 @@ import numpy as np
 from kstat.arrays import Floats
 from kstat.codes import centred, rank_quantiles
 from kstat.conditional.features import MOST_LEVERAGE, ResidualFeatures
+from kstat.conditional.fields import RandomField, rough_field_evidence
 from kstat.conditional.neighbours import CLOSEST, Average, NeighbourGraph
 from kstat.conditional.residuals import Residuals
 from kstat.conditional.scores import ScoreSums
-from kstat.regression.covariates import Covariates
-from kstat.regression.projection import Projection, cbind, combine, crossprod, row_squares, squares
+from kstat.regression.projection import cbind, combine, crossprod, squares
 
 # What a fit misses for each unit of its complexity, in variances of the noise; and if its functions
 # were chosen on a sample, so that the other rows had no say in them.
@@ -47,8 +50,11 @@ MANY_COLUMNS = 4
 EXTRAPOLATION, FIELD_EXTRAPOLATION, SLACK = 4.0, 4.0, 1.2
 # The k of any one D that stands alone, unless both regressions are complex.
 SLACK_IF_SIMPLE = 2.0
-# Up to so many rows the learners see little. Where z moves both sides alike, k is then less.
-FEW_ROWS, SLACK_IF_ALIKE = 150, 0.7
+# With fewer degrees of freedom, no rows are near in many columns, and k grows in proportion.
+FEW_DF = 35
+# The standard errors of bias for each unit of evidence of a rough field, and the most. On more
+# rows than this the learners and the neighbours see such a field.
+BIAS_IF_ROUGH, MOST_IF_ROUGH, MOST_ROUGH_ROWS = 2.0, 2.5, 500
 # An effect that plainly survived the learners is rough. That multiplies c by at most this.
 MOST_ROUGHNESS = 3
 # D from rows tied in z: b = min(D, c·(D - k·s))/t, for the share t of tied rows or this least one.
@@ -57,10 +63,7 @@ TIED_EXTRAPOLATION, LEAST_TIED = 2, 0.5
 CLOSEST_EXTRAPOLATION, CLOSEST_SLACK = 1.6, 2.6
 # A field that no learner noticed cannot account for a sum of so many standard errors.
 BEYOND_A_FIELD = 7
-# The field's kernel narrows, by at most so many steps, while the estimate's standard error is below
-# this share of the sum's own. In more columns than FIELD_COLUMNS it starts wider.
-MOST_NARROWINGS, AFFORDABLE_ERROR, FIELD_COLUMNS = 4, 0.35, 7
-# That kernel is held in memory. More rows than this leave the field to the neighbours.
+# The field's kernel is held in memory. More rows than this leave the field to the neighbours.
 MOST_FIELD_ROWS = 3000
 # A side of levels is a step in z if its neighbours leave less than this share of its residual
 # sum of squares. Under regressor="linear" no correction is then made.
@@ -83,14 +86,17 @@ def bias_corrected(
     location, pair = components[0], _LeadingPair.of(sides)
     jumps = max(pair.evidence_of_jumps() - JUMP_SLACK, 0)
     room = min((max(side.neighbours.inputs.shape[1] for side in sides) - 1) / (MANY_COLUMNS - 1), 1)
-    slack = SLACK - (SLACK - SLACK_IF_ALIKE) * pair.likeness() * room * min(FEW_ROWS / pair.n, 1)
+    spare = max(min(side.z.n - side.z.span.df for side in sides), 1)
+    slack = SLACK * (1 + room * max(FEW_DF / spare - 1, 0))
+    rough = room and room * np.clip(BIAS_IF_ROUGH * pair.evidence_of_roughness(), 0, MOST_IF_ROUGH)
 
     def estimates(sums: ScoreSums) -> tuple[float, float]:
         """The bias that is to be expected of such fits, and that for which there is evidence."""
         expected, at_jumps = _missed_by_learners(sums, sides, room)
         at_jumps = min(at_jumps, MOST_AT_JUMPS * _standard_error(sums))
         field = _in_a_field(sums, sides) if sums is location else None
-        return expected, jumps * at_jumps + _among_neighbours(sums, sides, slack, field)
+        seen = jumps * at_jumps + _among_neighbours(sums, sides, slack, field)
+        return expected, seen + rough * _standard_error(sums) * (sums is location)
 
     in_location = estimates(location)
     plain = max(in_location[1] / _standard_error(location) - 1, 0)
@@ -108,21 +114,22 @@ class _LeadingPair:
 
     sides: Sides
     axes: tuple[Floats, Floats]
-    n: int
 
     @classmethod
     def of(cls, sides: Sides) -> "_LeadingPair":
         y, x = sides
         cross = crossprod(y.span.weigh(y.location.values), x.location.values)
         left, _, right = np.linalg.svd(cross, full_matrices=False)
-        return cls(sides, (left[:, 0], right[0]), y.z.n)
+        return cls(sides, (left[:, 0], right[0]))
 
-    def likeness(self) -> float:
-        """The fits' correlation, in full if each explains three times what chance does."""
-        y, x = (side.predicted @ axis for side, axis in zip(self.sides, self.axes, strict=True))
-        y, x = y - y.mean(), x - x.mean()
-        strength = min(y @ y / self.sides[0].span.df, x @ x / self.sides[1].span.df, 3) / 3
-        return float(max(y @ x, 0) / np.sqrt((y @ y) * (x @ x) + 1e-300) * strength)
+    def evidence_of_roughness(self) -> float:
+        """How much better a rough field in z explains the residuals' sum than noise does."""
+        z = self.sides[0].z
+        if z.n > MOST_ROUGH_ROWS or z.groups is not None or z.is_wide:
+            return 0.0
+        smaller, larger = sorted((side.neighbours.span for side in self.sides), key=lambda s: s.df)
+        pair = cbind(s.unweighted @ axis for s, axis in zip(self.sides, self.axes, strict=True))
+        return rough_field_evidence(z, larger.extended(smaller.basis), pair)
 
     def evidence_of_jumps(self) -> float:
         """By how many standard errors the residuals agree better where the fits are steeper.
@@ -268,62 +275,3 @@ def _along(sums: ScoreSums, side: int, own: Reading, other: Reading = lambda f: 
             mixed = combine(y, each)
             rows += x * (mixed[:, 0] if w is None else np.einsum("ik,ik->i", mixed, w))
     return rows if sums.component.mass is None else rows * sums.component.mass
-
-
-@dataclass(frozen=True, eq=False)
-class RandomField:
-    """The bias from a smooth effect of z that is spread too thin for either regression to see.
-
-    Let what both missed be one Gaussian random field with covariance τK, and let M be a side's
-    residual projection. With A = M_y K M_x, the bias of r_yᵀr_x is τ·tr A. Regressing the products
-    r_y,i r_x,j on A_ij, beside what dependence given z would give, estimates τ (Haseman and Elston
-    1972). ``offset`` is tr A/tr(M_y M_x), and ``scale`` turns the regression's sum into the bias.
-    """
-
-    kernel: Floats
-    spans: tuple[Projection, Projection]
-    offset: float
-    scale: float
-
-    @classmethod
-    def of(
-        cls, z: Covariates, spans: tuple[Projection, Projection], noises: list[Floats]
-    ) -> "RandomField":
-        """Traces are estimated from each side's standard normal ``noises`` (Hutchinson 1989)."""
-        exponent = _widest_exponent(z)
-        kernel, probes = np.empty_like(exponent), cbind(noises)
-        own = [(spans[at].residuals(noises[at]), spans[1 - at]) for at in (0, 1)]
-        both = cbind(other.residuals(noise) for noise, other in own)
-        spare = max(np.sum(probes * both) / probes.shape[1], 1)
-        for _ in range(MOST_NARROWINGS + 1):
-            exponent *= 2
-            # The floor keeps clear of subnormal numbers, which are slow.
-            np.exp(np.maximum(exponent, -30, out=exponent), out=kernel)
-            images = cbind(other.residuals(_times(kernel, noise)) for noise, other in own)
-            trace = max(np.sum(probes * images) / probes.shape[1], 0)
-            information = squares(images - trace / spare * both).mean() + 1e-9
-            if trace**2 > AFFORDABLE_ERROR**2 * information * spare:
-                break
-        return cls(kernel, spans, trace / spare, trace / information)
-
-    def shared(self, side: int, residuals: Floats) -> Floats:
-        """Functions whose products with the other side's residuals sum to the estimated bias."""
-        smoothed = _times(self.kernel, self.spans[side].residuals(residuals))
-        smoothed = self.spans[1 - side].residuals(smoothed)
-        return self.scale * (smoothed - self.offset * residuals)
-
-
-def _times(kernel: Floats, functions: Floats) -> Floats:
-    return combine(kernel.T, functions.astype(kernel.dtype)).astype(float)
-
-
-def _widest_exponent(z: Covariates) -> Floats:
-    """The logarithm of a Gaussian kernel on z, which in many columns is nearly linear."""
-    columns, width = z.columns.astype(np.float32), z.columns.shape[1] + len(z.factors)
-    exponent, halves = columns @ columns.T, row_squares(columns) / 2
-    exponent -= halves
-    exponent -= halves[:, None]
-    for codes in z.factors:
-        exponent -= codes != codes[:, None]
-    exponent *= min(1, FIELD_COLUMNS / width) / width
-    return np.asarray(exponent)

@@ -149,8 +149,8 @@ class _LeadingPair:
 
         def trend(values: Floats) -> float:
             terms = span.weigh(steepness * centred(values, mass=span.weights))
-            terms = terms if z.groups is None else np.bincount(z.groups, terms)
-            return float(terms.sum() / np.sqrt(terms @ terms + 1e-300))
+            sums = terms if z.groups is None else np.bincount(z.groups, terms)
+            return float(sums.sum() / np.sqrt(sums @ sums + 1e-300))
 
         products, sizes = y * x, y * y + x * x
         beyond = products - sizes * span.weigh(products).sum() / span.weigh(sizes).sum()

@@ -253,8 +253,9 @@ class OperatorNorm(Statistic):
         left, right = (
             each[:, pairs[:, 0]] != pairs[:, 0] for each in (pairings.left, pairings.right)
         )
-        steps = (self._moving[pairs[:, ::-1]] - self._moving[pairs])[..., self._own]
-        steps, partners = steps * self._by_z[pairs], self._target[pairs]
+        steps: Floats = (self._moving[pairs[:, ::-1]] - self._moving[pairs])[..., self._own]
+        steps *= self._by_z[pairs]
+        partners: Floats = self._target[pairs]
         if self.normalised:
             # With g = f + d, ggᵀ - ffᵀ is the symmetric part of d(2f + d)ᵀ.
             own = (self._moving + self._staying)[:, self._own] * self._by_z

@@ -15,7 +15,8 @@ import kstat
 from kstat import KstatError, kci_test
 from kstat.conditional.adjustment import Adjustment
 from kstat.conditional.arrangement import Arrangement
-from kstat.conditional.bias import RandomField, _LeadingPair
+from kstat.conditional.bias import _LeadingPair
+from kstat.conditional.fields import RandomField
 from kstat.conditional.scores import ScoreSums, components
 from kstat.formula import build_model_frame
 

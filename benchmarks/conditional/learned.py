@@ -130,9 +130,6 @@ def regimes(rng: Generator, z: np.ndarray) -> np.ndarray:
     return np.choose(directions(rng, z, 3).argmax(axis=1), directions(rng, z, 3).T)
 
 
-# These played no part in the design.
-
-
 def oblique_tree(rng: Generator, z: np.ndarray, depth: int = 3) -> np.ndarray:
     """A tree whose cuts lie in random directions."""
     if not depth:
@@ -144,6 +141,21 @@ def oblique_tree(rng: Generator, z: np.ndarray, depth: int = 3) -> np.ndarray:
 def sawteeth(rng: Generator, z: np.ndarray) -> np.ndarray:
     """Two indices, each modulo its own period."""
     return ((directions(rng, z, 2) + rng.normal(size=2)) % rng.uniform(1.5, 3, 2)).sum(axis=1)
+
+
+# These played no part in the design.
+
+
+def votes(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """Whether at least three of five indices pass their thresholds, and whether all do."""
+    passed = (directions(rng, z, 5) > rng.normal(-0.2, 0.4, 5)).sum(axis=1)
+    return 1.0 * (passed >= 3) + (passed == 5)
+
+
+def fare_zones(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """A value for each of four rings of equal count, by the city-block distance from a point."""
+    radii = np.abs(z - rng.normal(0, 0.7, z.shape[1])).sum(axis=1)
+    return rng.normal(size=4)[np.digitize(radii, np.quantile(radii, [0.25, 0.5, 0.75]))]
 
 
 def spirals(rng: Generator, z: np.ndarray) -> np.ndarray:
@@ -230,10 +242,12 @@ TUNED = {
     "bumps_5": sharing(bumps, 5),
     "regimes_5": sharing(regimes, 5),
     "curves_by_site": curves_by_site,
-}
-FRESH = {
     "oblique_tree_5": sharing(oblique_tree, 5),
     "sawteeth_3": sharing(sawteeth, 3),
+}
+FRESH = {
+    "votes_5": sharing(votes, 5),
+    "fare_zones_3": sharing(fare_zones, 3),
     "spirals_4_heavy": sharing(spirals, 4, heavy, heavy),
     "nearest_depot_4_counts": sharing(nearest_depot, 4, counts, counts),
     "gated_field_6": sharing(gated_field, 6),
@@ -250,6 +264,28 @@ REAL = {
         "mosaicData", "SaratogaHouses", "price ~ bathrooms | livingArea + age + landValue + fuel"
     ),
     "light_chains": borrowed("survival", "flchain", "kappa ~ futime | age + creatinine + sex"),
+}
+
+
+def related(leak: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]) -> Sized:
+    """z acts mildly on both sides, and y's own part is `leak(its noise, x's noise, z)`."""
+
+    def scenario(rng: Generator, n: int) -> Problem:
+        z, (own, other) = rng.normal(size=(n, 3)), rng.normal(size=(2, n))
+        y, x = (np.tanh(directions(rng, z, 2)).sum(axis=1) for _ in "yx")
+        return given(y + leak(own, other, z), x + other, z)
+
+    return scenario
+
+
+# Neither these forms of dependence nor their sizes played a part in the design.
+RELATIONS = {
+    "a_straight_line": related(lambda e, a, z: e + 0.14 * a),
+    "a_threshold": related(lambda e, a, z: e + 0.55 * (a > 1)),
+    "a_V_shape": related(lambda e, a, z: e + 0.3 * abs(a)),
+    "a_wave": related(lambda e, a, z: e + 0.4 * np.sin(3 * a)),
+    "a_spread_that_grows": related(lambda e, a, z: e * np.exp(0.15 * a)),
+    "a_slope_in_a_subgroup": related(lambda e, a, z: e + 0.45 * a * (z[:, 1] > 0.6)),
 }
 
 
@@ -271,22 +307,45 @@ def at(n: int, scenarios: dict[str, Sized], **options: float) -> dict[str, Sized
 
 PEERS = {"RCIT": one_by_one(partial(causal_learn, "rcit")), "boosted GCM": one_by_one(boosted_gcm)}
 LEVEL = 0.07
-LEAKY = {name: TUNED[name] for name in ("two_layers_6", "hinge_products_7", "ripples_3")}
+WORDS = {
+    "votes_5": "a vote among five oblique thresholds, in 5 columns",
+    "fare_zones_3": "jumps between four rings, in 3 columns",
+    "spirals_4_heavy": "a spiral, in 4 columns, with heavy tails",
+    "nearest_depot_4_counts": "the distance to the nearest depot, in 4 columns, as counts",
+    "gated_field_6": "a field that acts in half of 6 columns' space",
+    "middle_bids_7_binary": "the gap between bids, in 7 columns, with a binary x",
+    "wages": "wages (CPS1988)",
+    "weather": "New York weather",
+    "house_sales": "Texas house sales",
+    "houses": "Saratoga houses",
+    "light_chains": "free light chains",
+}
+
+
+def null_panel(name: str, title: str, scenarios: dict[str, Sized]) -> Panel:
+    return Panel(f"conditional-{name}", title, scenarios, KCI, PEERS, LEVEL, words=WORDS)
+
 
 PANELS = [
-    Panel("conditional-learned", "families tuned on, 300 rows", at(300, TUNED), KCI, PEERS, LEVEL),
-    Panel("conditional-learned-60", "the same, 60 rows", at(60, TUNED), KCI, PEERS, LEVEL),
-    Panel("conditional-learned-2000", "the same, 2,000 rows", at(2000, TUNED), KCI, PEERS, LEVEL),
+    null_panel("learned", "families tuned on, 300 rows", at(300, TUNED)),
     *(
-        Panel(f"conditional-fresh-{n}", "families not tuned on", at(n, FRESH), KCI, PEERS, LEVEL)
-        for n in (300, 2000, 20_000)
+        null_panel(f"learned-{n}", f"families tuned on, {n:,} rows", at(n, TUNED))
+        for n in (60, 2000)
     ),
-    Panel("conditional-real", "true nulls from real tables", REAL, KCI, PEERS, LEVEL),
+    *(
+        null_panel(f"fresh-{n}", f"true nulls, {n:,} rows", at(n, FRESH))
+        for n in (60, 300, 2000, 20_000)
+    ),
+    null_panel("real", "true nulls from real tables, 1,000 rows", REAL),
+    null_panel("mild", "no dependence, 500 rows", at(500, {"none": related(lambda e, a, z: e)})),
+    Panel(
+        "conditional-relations", "six forms of dependence, 500 rows", at(500, RELATIONS), KCI, PEERS
+    ),
     Panel(
         "conditional-fresh-power",
-        "a partial correlation of 0.09 on 2,000 rows",
-        at(2000, LEAKY, leak=0.09),
+        "a partial correlation of about 0.12 beside an intricate effect, 2,000 rows",
+        at(2000, FRESH, leak=0.12),
         KCI,
-        power=0.7,
+        words=WORDS,
     ),
 ]

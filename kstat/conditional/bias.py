@@ -44,6 +44,8 @@ FAINT_FUNCTIONS, UNDETECTED = 25, 5.0
 # A fit misses this much more for each standard error by which the products crowd into steep rows,
 # beyond so many. Each adds at most so many standard errors of bias.
 MISSED_AT_JUMPS, JUMP_SLACK, MOST_AT_JUMPS = 0.5, 0.4, 2.0
+# Up to so many rows a jump may well not show, so the evidence is raised by so many errors.
+FEW_ROWS, PRESUMED_JUMPS = 300, 1.2
 # From so many columns on, an effect has all the room it needs to hide in.
 MANY_COLUMNS = 4
 # D from nearest neighbours in z and D from a random field: their c, and their common k.
@@ -84,7 +86,8 @@ def bias_corrected(
     if not any(wanted) or any(map(_is_discontinuity, sides)):
         return components
     location, pair = components[0], _LeadingPair.of(sides)
-    jumps = max(pair.evidence_of_jumps() - JUMP_SLACK, 0)
+    presumed = PRESUMED_JUMPS * min(FEW_ROWS / sides[0].z.n, 1)
+    jumps = max(pair.evidence_of_jumps() + presumed - JUMP_SLACK, 0)
     room = min((max(side.neighbours.inputs.shape[1] for side in sides) - 1) / (MANY_COLUMNS - 1), 1)
     spare = max(min(side.z.n - side.z.span.df for side in sides), 1)
     slack = SLACK * (1 + room * max(FEW_DF / spare - 1, 0))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import linalg, stats
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
@@ -13,10 +13,10 @@ from sklearn.tree import ExtraTreeRegressor
 
 import kstat
 from kstat import KstatError, kci_test
-from kstat.conditional.adjustment import Adjustment
+from kstat.conditional.adjustment import Adjustment, covariates_of
 from kstat.conditional.arrangement import Arrangement
 from kstat.conditional.bias import _LeadingPair
-from kstat.conditional.fields import RandomField
+from kstat.conditional.fields import RandomField, rough_field_evidence
 from kstat.conditional.scores import ScoreSums, components
 from kstat.formula import build_model_frame
 
@@ -120,6 +120,23 @@ def test_one_question_has_one_answer(z, options, seed):
     first = kci_test(f"y ~ x | {z}", data, rng=1, **options)
     second = kci_test(f"x ~ y | {backwards}", changed, rng=1, **options)
     assert second.pvalue == pytest.approx(first.pvalue, rel=1e-5)
+
+
+def test_the_evidence_of_a_rough_field_is_a_likelihood_ratio():
+    data = confounded(MEANS["wave"], 50, width=2)
+    z = covariates_of(build_model_frame(FORMULA, data).given, "linear")
+    contrasts = linalg.null_space(np.vstack([np.ones(50), z.columns.T]))
+    kernel = np.exp(-np.abs(z.columns[:, None] - z.columns).sum(axis=2))
+    field = contrasts.T @ kernel @ contrasts
+    rough = 0.6 * field / field.diagonal().mean() + 0.4 * np.eye(47)
+    total = sum(v / np.linalg.norm(v) for v in (data[side] @ contrasts for side in "yx"))
+
+    def likelihood(shape):
+        scale = total @ np.linalg.solve(shape, total) / 47
+        return stats.multivariate_normal(cov=scale * shape).logpdf(total)
+
+    got = rough_field_evidence(z, z.span, np.column_stack([data["y"], data["x"]]))
+    assert got == pytest.approx(likelihood(rough) - likelihood(np.eye(47)) + 0.7)
 
 
 def test_the_seed_does_not_reach_the_learners():

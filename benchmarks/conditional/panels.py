@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.random import Generator
+from scipy import stats
 from scipy.signal import lfilter
 from scipy.special import expit
 
@@ -224,6 +225,34 @@ def causal_learn(method: str, formula: str, data: dict[str, np.ndarray], seed: i
     return float(CIT(table, method)(0, 1, range(2, table.shape[1])))
 
 
+def small_trial(n: int, width: int, effect: float) -> Sized:
+    """Two randomised arms, and baselines that explain half of the variance within them."""
+
+    def scenario(rng: Generator) -> Problem:
+        z, arm = rng.normal(size=(n, width)), rng.permutation(n) % 2.0
+        return given(rng.normal(index(z) + effect * arm), arm, z)
+
+    return scenario
+
+
+FEW = {
+    "trial_of_24_with_1_covariate": small_trial(24, 1, 1.2),
+    "trial_of_24_with_4_covariates": small_trial(24, 4, 1.2),
+    "trial_of_40_with_4_covariates": small_trial(40, 4, 0.9),
+    "24_rows_with_4_confounders": driven(linear, 4, 24, leak=lambda e, a, z: e + 0.65 * a),
+    "60_rows_with_6_confounders": driven(linear, 6, 60, leak=lambda e, a, z: e + 0.4 * a),
+}
+
+
+def ancova(formula: str, data: dict[str, np.ndarray], seed: int) -> float:
+    """The t test of x in a linear model."""
+    y, x, z = sides(formula, data)
+    design = np.column_stack([np.ones(len(z)), z])
+    left, right = (v[:, 0] - design @ np.linalg.lstsq(design, v[:, 0])[0] for v in (y, x))
+    r, df = np.corrcoef(left, right)[0, 1], len(z) - design.shape[1] - 1
+    return float(stats.f.sf(df * r * r / (1 - r * r), 1, df))
+
+
 def refused(formula: str, data: dict[str, np.ndarray], seed: int) -> float:
     """0, which is counted, if z is too sparse."""
     try:
@@ -246,6 +275,13 @@ LEVEL = 0.065
 PANELS = [
     Panel("conditional", "true conditional nulls", NULLS, KCI, PEERS, LEVEL),
     Panel("conditional-power", "conditional dependence", EFFECTS, KCI, PEERS, power=0.7),
+    Panel(
+        "conditional-few-power",
+        "linear effects on few rows",
+        FEW,
+        KCI,
+        {"ANCOVA": one_by_one(ancova)},
+    ),
     Panel("conditional-rough", "true nulls, rough in z", ROUGH, KCI, PEERS, LEVEL),
     Panel("conditional-varied", "true nulls of varied types", VARIED, KCI, PEERS, LEVEL),
     Panel("conditional-5000", "true nulls, 5,000 rows", at_size(5_000), KCI, level=LEVEL),

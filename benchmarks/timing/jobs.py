@@ -137,6 +137,15 @@ MEANS = {
 }
 FAMILIES = TUNED | FRESH
 HARD = ("conjunctions_10", "tanh_units_8", "field_5", "two_layers_6")
+EFFECT_WORDS = {
+    "independent": "no effect of 3 columns",
+    "linear": "a linear effect of 3 columns",
+    "curved": "a smooth effect of 3 columns",
+    "conjunctions_10": "rules in 10 columns",
+    "tanh_units_8": "tanh units in 8 columns",
+    "field_5": "a Gaussian field in 5 columns",
+    "two_layers_6": "rectified units in 6 columns",
+}
 
 
 def confounded(n, effect):
@@ -151,6 +160,11 @@ def confounded(n, effect):
 
 def kci_test(n, effect):
     return partial(kstat.kci_test, *confounded(n, effect))
+
+
+def hsconic_test(leak):
+    formula, data = confounded(20_000, "curved")
+    return partial(kstat.hsconic_test, formula, data | {"y": data["y"] + leak * data["x"]}, rng=1)
 
 
 def causal_learn(method, n, effect):
@@ -173,7 +187,7 @@ PEERS = {
 CONDITIONAL_JOBS = [
     Job(
         f"kci-{n}-{effect}",
-        f"`kci_test`, n = {n:,}, {effect}",
+        f"`kci_test`, n = {n:,}, {EFFECT_WORDS[effect]}",
         partial(kci_test, n, effect),
         {peer: partial(PEERS[peer], n, effect)},
         target,
@@ -185,6 +199,10 @@ CONDITIONAL_JOBS = [
         (100_000, "boosted GCM", 2, ("curved", *HARD)),
     )
     for effect in effects
+]
+CONDITIONAL_JOBS += [
+    Job(f"hsconic-{name}", f"`hsconic_test`, n = 20,000, {words}", partial(hsconic_test, leak))
+    for name, words, leak in (("null", "a true null", 0), ("dependent", "dependence", 0.1))
 ]
 
 # All pairs of many columns by dCov, beside dcor's ways to the statistics alone.

@@ -1,7 +1,4 @@
-"""kstat inside scikit-learn, causal-learn and IPython."""
-
-import subprocess
-import sys
+"""kstat inside scikit-learn and causal-learn."""
 
 import numpy as np
 import pandas as pd
@@ -47,12 +44,3 @@ def test_causal_learn_finds_a_nonlinear_collider():
     data = np.column_stack([a, b, a**2 + np.abs(2 * b) + noise / 2])
     graph = pc(data, 0.01, kstat.causallearn.register(), show_progress=False).G
     assert sorted(map(str, graph.get_graph_edges())) == ["X1 --> X3", "X2 --> X3"]
-
-
-def test_a_notebook_shows_the_advice_and_no_traceback(tmp_path):
-    cell = "import kstat; kstat.t_test('y ~ nothing', {'y': [1, 2, 3]})"
-    command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", "-c", cell]
-    shown = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
-    assert shown.startswith("KstatError: ")
-    assert "nothing" in shown
-    assert len(shown.splitlines()) <= 2

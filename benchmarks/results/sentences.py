@@ -65,9 +65,15 @@ class Reading:
         named = [re.findall(PARTS["NAME"], side) for side in re.split(r"[~|]", formula)]
         return [named[0], [*data.columns.drop(named[0])]] if "." in formula else named
 
+    @property
+    def names(self) -> list[str]:
+        return [name for side in self.sides for name in side]
+
     @cached_property
     def rows(self) -> pd.DataFrame:
-        return self.question.data.dropna(subset=[name for side in self.sides for name in side])
+        rows = self.question.data.dropna(subset=self.names)
+        is_thinned = "were counted once" in " ".join(self.result.notes)
+        return rows.drop_duplicates(self.names) if is_thinned else rows
 
     @cached_property
     def strata(self) -> list[pd.Series]:
@@ -156,10 +162,8 @@ def _(read, used, dropped):
     """The rows used and left out"""
     if "." in read.question.formula:  # The dot may pass over a column, with its missing values.
         return value(used) + value(dropped or "0") == len(read.question.data)
-    return (value(used), value(dropped or "0")) == (
-        len(read.rows),
-        len(read.question.data) - len(read.rows),
-    )
+    incomplete = read.question.data[read.names].isna().any(axis=1).sum()
+    return value(used) == len(read.rows) and value(dropped or "0") == incomplete
 
 
 @check(r"\np-value [^\n]*?(from|for|beyond all) NUMBER [a-z]")
@@ -198,7 +202,7 @@ def _(read, critical, observed):
     return is_rounding(observed, result.statistic) and is_agreed
 
 
-@check(r"clearly higher|Where the groups differ|differ most clearly|strongest evidence|tends to")
+@check(r"clearly higher|Where the groups differ|differ most clearly|evidence is strongest|strongest evidence")
 def _(read):
     """That only a test which rejects claims a finding"""
     return read.result.pvalue <= 0.05

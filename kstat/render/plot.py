@@ -76,7 +76,8 @@ def plot_figure(figure: Figure, ax: Axes | None) -> MatplotlibFigure | Axes:
 
 def _fill_cells(ax: Axes, figure: Figure) -> None:
     """Share the axes among the panels, so that each has its own labels inside its own cell."""
-    count, room = len(figure.panels), ax.bbox.size * 72 / ax.figure.dpi
+    count, size = len(figure.panels), np.array([ax.bbox.width, ax.bbox.height])
+    room = size * 72 / ax.figure.dpi
 
     def scale(columns: int) -> float:
         return float(min(room / (columns * NARROW_WIDTH, -(-count // columns) * _CELL_HEIGHT)))
@@ -95,7 +96,7 @@ def _fill_cells(ax: Axes, figure: Figure) -> None:
     for own, cell in zip(axes, cells, strict=True):
         for _ in range(2):
             outer = own.get_tightbbox() or own.bbox
-            margins = (outer.get_points() - own.bbox.get_points() + [[-3], [3]]) / ax.bbox.size
+            margins = (outer.get_points() - own.bbox.get_points() + [[-3], [3]]) / size
             inner = TransformedBbox(Bbox(cell.get_points() - margins), ax.transAxes)
             own.set_axes_locator(partial(_placed, inner))
 
@@ -120,8 +121,8 @@ def _fill(axes: Sequence[Axes], figure: Figure, width: float, shrink: float = 1.
         ax.tick_params(labelsize=shrink * (FONT_SIZE - 1), pad=6 * shrink)
         if legend := ax.get_legend():
             below = legend.get_window_extent().height * 72 / ax.figure.dpi
-            look = {"fontproperties": heading.get_fontproperties().copy(), "parse_math": False}
-            ax.set_title(title, loc="left", pad=6 + below, **look)
+            font = heading.get_fontproperties().copy()
+            ax.set_title(title, loc="left", pad=6 + below, fontproperties=font, parse_math=False)
 
 
 def inline_svgs(figures: Sequence[Figure], scope: str = "") -> list[list[str]]:

@@ -259,7 +259,7 @@ def rows_fact(
     n: int, n_dropped: int, n_effective: float | None = None, noun: str = "row"
 ) -> tuple[str, str, str]:
     """The headline figure on the rows, or the cases, that were used."""
-    gloss = f"{n_dropped:,} left out for missing values" if n_dropped else "none left out"
+    gloss = f"{n_dropped:,} left out for missing values" if n_dropped else "no missing values"
     if n_effective is not None:
         gloss = f"weighted, worth {n_effective:,.0f}; {gloss}"
     return f"{capitalised(noun)}s", f"{n:,}", gloss

@@ -1,3 +1,6 @@
+import importlib.util
+import os
+import shutil
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,3 +43,16 @@ def make():
         return HTest(**fields | changes)
 
     return build
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None or importlib.util.find_spec("playwright") is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "needs playwright, and chromium on PATH"
+        )
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

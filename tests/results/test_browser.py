@@ -1,9 +1,5 @@
 """Reports as Chromium lays them out."""
 
-import importlib.util
-import os
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,19 +40,6 @@ ESCAPED_LABELS = """() => [...document.querySelectorAll("svg text")].filter(text
   return box.left < frame.left - 4 || box.right > frame.right + 4
     || box.top < frame.top - 4 || box.bottom > frame.bottom + 4;
 }).map(text => text.textContent)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None or importlib.util.find_spec("playwright") is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "needs playwright, and chromium on PATH"
-        )
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="module")

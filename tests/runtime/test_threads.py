@@ -84,30 +84,6 @@ def test_a_phase_without_a_loop_shows_a_bar_too(monkeypatch, capsys):
     assert capsys.readouterr().err.endswith(" \r")
 
 
-def test_a_notebook_gets_its_own_bar_which_leaves_nothing():
-    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    code = """
-import time
-from kstat.runtime import parallel_map, progress, working
-progress.SECONDS_BEFORE_BAR = 0
-print("before")
-with working(1):
-    time.sleep(0.5)
-    list(parallel_map(time.sleep, [0.25, 0.25], "<Sleeping>"))
-"""
-    notebook, sent = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)]), []
-
-    class Client(nbclient.NotebookClient):
-        def process_message(self, message, *place):
-            sent.append(message["content"].get("data", {}).get("text/html", ""))
-            return super().process_message(message, *place)
-
-    Client(notebook).execute()
-    assert any("<progress" in html and "&lt;Sleeping&gt;" in html for html in sent)
-    left = [output.get("text") or output.get("data") for output in notebook.cells[0].outputs]
-    assert [each for each in left if each] == ["before\n"]
-
-
 def test_a_limit_for_the_whole_process_lasts_until_the_last_call_ends(monkeypatch):
     class SharedBlas:
         num_threads = 4

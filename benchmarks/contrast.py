@@ -11,13 +11,14 @@ from functools import partial
 
 import numpy as np
 from scipy import special, stats
+from statsmodels.regression.linear_model import WLS
 
 import kstat
 from benchmarks.conditional import learned
 from benchmarks.console import exit_status, header, row, starting_with
 from kstat.estimation.differences import QUANTILES
 
-POPULATION, BOUND = 100_000, 0.93
+POPULATION, BOUND = 100_000, 93
 
 
 def confounded(effect, width, n=800, noise=learned.noisy, pull=1.0):
@@ -129,8 +130,8 @@ SCENARIOS = {
     "tuning: kinks, 3 columns, 500 rows": confounded(learned.kinks, 3, 500),
     "tuning: Voronoi cells, 4 columns, 1,000 rows": confounded(learned.cells, 4, 1000),
     "tuning: half spaces, 5 columns, 600 rows": confounded(learned.half_spaces, 5, 600),
-    "fresh: two layers, 6 columns": confounded(learned.two_layers, 6),
-    "fresh: hinge products, 5 columns": confounded(learned.hinge_products, 5),
+    "fresh: a neural network of two layers, 6 columns": confounded(learned.two_layers, 6),
+    "fresh: products of hinges, 5 columns": confounded(learned.hinge_products, 5),
     "fresh: ripples, 2 columns": confounded(learned.ripples, 2),
     "fresh: ratios, 4 columns, uneven noise": confounded(learned.ratios, 4, noise=learned.uneven),
     "fresh: staircases, 3 columns, counts": confounded(learned.staircases, 3, noise=learned.counts),
@@ -141,29 +142,45 @@ SCENARIOS = {
 }
 
 
+def least_squares(formula, data, options):
+    """The interval of the group's coefficient in statsmodels, with robust standard errors."""
+    if "pair" in data:
+        return stats.ttest_rel(data["y"][1::2], data["y"][::2]).confidence_interval()
+    given = [data["z"]] if "|" in formula else []
+    columns = np.column_stack([data["g"], np.ones(len(data["g"])), *given])
+    errors = {"cov_type": "HC3"}
+    if "cluster" in options:
+        errors = {"cov_type": "cluster", "cov_kwds": {"groups": data["site"]}}
+    return WLS(data["y"], columns, data.get("w", 1.0)).fit(use_t=True, **errors).conf_int()[0]
+
+
 def one_run(draw, rng):
-    """Whether the mean's interval, the quantiles' and the two bands cover; and the mean's width."""
+    """Whether the mean's interval, the quantiles', the two bands and the peer's interval cover.
+
+    Last comes the width of the mean's interval over the peer's.
+    """
     formula, data, options, outcomes = draw(rng)
     n = len(data["g"])
     data["y"] = np.where(data["g"], outcomes[1][:n], outcomes[0][:n])
     try:
         result = kstat.contrast(formula, data, n_resamples=499, rng=rng, **options)
     except kstat.KstatError:
-        return np.full(5, np.nan)
+        return np.full(6, np.nan)
     first, second = (np.sort(each[n:]) for each in outcomes)
     quantiles = partial(np.quantile, q=QUANTILES, method="inverted_cdf")
     table, bands = result.tidy(), result.distributions
     truth = np.r_[second.mean() - first.mean(), quantiles(second) - quantiles(first)][: len(table)]
     covers = ((table.conf_low <= truth) & (truth <= table.conf_high)).to_numpy()
-    width = table.conf_high[0] - table.conf_low[0]
+    low, high = least_squares(formula, data, options)
+    peer = [low <= truth[0] <= high, (table.conf_high[0] - table.conf_low[0]) / (high - low)]
     if bands.empty:
-        return np.array([covers[0], np.nan, np.nan, np.nan, width])
+        return np.array([covers[0], np.nan, np.nan, np.nan, *peer])
     below = [np.searchsorted(each, bands.value, "right") / len(each) for each in (first, second)]
     is_gap = bands.reference.notna()
     truth = np.where(bands.group == "True", below[1], below[0]) - is_gap * below[0]
     holds = (bands.conf_low <= truth) & (truth <= bands.conf_high)
     return np.array(
-        [covers[0], covers[1:].mean(), holds[~is_gap].all(), holds[is_gap].all(), width]
+        [covers[0], covers[1:].mean(), holds[~is_gap].all(), holds[is_gap].all(), *peer]
     )
 
 
@@ -173,19 +190,21 @@ def add_arguments(parser):
 
 
 def run(args):
-    header("scenario", "mean", "quantiles", "curves' band", "difference's band", "width", "refused")
+    own = "Mean", "Quantiles", "Curves' band", "Difference's band"
+    header("Scenario", *own, "Mean, by least squares", "Ratio of widths", "Refused")
     by_panel = {}
     for name in starting_with(args.only, SCENARIOS):
         rng = np.random.default_rng(list(name.encode()))
         runs = np.array([one_run(SCENARIOS[name], rng) for _ in range(args.runs)])
         by_panel.setdefault(name.partition(":")[0], []).append(runs)
-        row(name, *summary(runs), digits=3)
+        row(name.partition(": ")[2], *summary(runs), digits=1)
     pooled = {panel: summary(np.concatenate(runs)) for panel, runs in by_panel.items()}
     for panel, cells in pooled.items():
-        row(f"all of {panel}", *cells, digits=3)
+        row("**All**" if len(pooled) == 1 else f"**All of {panel}**", *cells, digits=1)
     return exit_status([p for p, cells in pooled.items() if p != "overlap" and cells[0] < BOUND])
 
 
 def summary(runs):
     means = np.ma.masked_invalid(runs).mean(axis=0).filled(np.nan)
-    return [*map(float, means), int(np.isnan(runs[:, 0]).sum())]
+    shares = [100 * float(share) if np.isfinite(share) else "–" for share in means[:5]]
+    return [*shares, f"{np.nanmedian(runs[:, 5]):.2f}", int(np.isnan(runs[:, 0]).sum())]

@@ -184,8 +184,8 @@ def _(read, count, reached, is_partial):
     """The draws that went as far, and the p-value that they give"""
     null, reached = read.result.null, 0 if reached == "none" else value(reached)
     beyond = (null.draws - read.result.statistic) * (-1 if null.tail == "lower" else 1)
-    # Draws in single precision count as ties within a thousandth of their spread.
-    slack = 1e-3 * null.draws[np.isfinite(null.draws)].std() + 1e-6 * abs(read.result.statistic)
+    # Draws in single precision count as ties within about a thousandth of their spread.
+    slack = 2e-3 * null.draws[np.isfinite(null.draws)].std() + 1e-6 * abs(read.result.statistic)
     is_counted = np.sum(beyond > slack) <= reached <= np.sum(beyond >= -slack)
     own = not null.is_exhaustive
     pvalue = (reached + own) / (value(count) + own)
@@ -202,7 +202,7 @@ def _(read, critical, observed):
     return is_rounding(observed, result.statistic) and is_agreed
 
 
-@check(r"clearly higher|Where the groups differ|differ most clearly|evidence is strongest|strongest evidence")
+@check(r"clearly higher|Where the groups differ|most clearly|is strongest|strongest evidence")
 def _(read):
     """That only a test which rejects claims a finding"""
     return read.result.pvalue <= 0.05

@@ -413,7 +413,7 @@ def test_the_estimate_that_the_interval_is_for_is_printed_first():
 
 def test_report_shows_the_diagnostics():
     html = kci_test(MIXED, frame()).report().html
-    for title in ("adjusted away", "check of the adjustment", "Kinds of dependence", "pectrum"):
+    for title in ("adjusted away", "check of the adjustment", "Kinds of dependence", "spectra"):
         assert title in html
 
 

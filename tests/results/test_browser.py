@@ -136,3 +136,24 @@ def test_inline_reports_inherit_the_theme_and_leave_the_page_alone(browser, repo
     assert page.evaluate(styles) == before
     ink = page.locator("svg text").first.evaluate("text => getComputedStyle(text).fill")
     assert ink == "rgb(238, 238, 238)"
+
+
+def test_a_table_of_pairs_keeps_its_labels_and_its_type_on_a_phone(browser):
+    penguins = kstat.datasets.load("penguins")
+    result = kstat.pairwise("body_mass_g ~ species", penguins, test="energy", n_resamples=99, rng=1)
+    page = browser.new_page(viewport={"width": 380, "height": 800})
+    page.set_content(result.report().html)
+    cells = page.locator("table").first.locator("td")
+    label = cells.first.evaluate("cell => getComputedStyle(cell, '::before').content")
+    assert "first group" in label
+    sizes = "all => all.map(cell => parseFloat(getComputedStyle(cell).fontSize))"
+    assert min(cells.evaluate_all(sizes)) > 13
+    heights = "all => all.map(text => text.getBoundingClientRect().height)"
+    assert min(page.locator("svg text").evaluate_all(heights)) >= 11
+
+
+def test_the_contents_of_an_inline_report_lead_to_its_sections(browser, report):
+    page = browser.new_page()
+    page.set_content(report._repr_html_())
+    links = page.locator("nav a").evaluate_all("all => all.map(a => a.getAttribute('href'))")
+    assert [page.locator(f"article{link}").count() for link in links] == [1] * 4

@@ -205,8 +205,10 @@ def blockwise_scores(
             own += weigh(part)
         return total, own
 
-    tables, owns = zip(*seeded_map(tabulate, blocks, rng, "Permutations"), strict=True)
-    table = np.concatenate(tables)
+    table, owns = np.empty((len(blocks) * pairings, size), dtype=np.float32), []
+    for at, (total, own) in enumerate(seeded_map(tabulate, blocks, rng, "Permutations")):
+        table[at * pairings : (at + 1) * pairings] = total
+        owns.append(own)
     choices = rng.integers(pairings, size=(count + 1, len(blocks)), dtype=np.int32)
     choices[0] = 0
     share = 0.0 if strata is None else strata.separate_share

@@ -69,7 +69,8 @@ SECTIONS = [
         """
         The tests of fixed kernels run with their defaults on normal data, with so many columns on
         each side that is not a group. Where they permute, a true null is quicker, since drawing
-        then usually stops early. The last table has single columns, beside packages that sort.
+        then usually stops early. The time can fall with more rows, where the limit law becomes safe
+        and takes the place of permutations. The last table has one column on each side.
         """,
         ("scaling", "scaling --dependent --rows 100 500 1000 2000 3000", "speed column"),
         rank=20,

@@ -1,14 +1,8 @@
-"""The jobs of `speed` on single columns, where the peers sort."""
+"""The jobs of `speed` on single columns, which can be sorted."""
 
 from functools import partial
 
 from benchmarks.timing.jobs import Job, kstat_call, normal
-
-
-def eummd_test(n):
-    from eummd import eummd
-
-    return partial(eummd, *normal(n // 2, 1)[..., 0], numperm=999)
 
 
 def hyppo_chi_square(n):
@@ -23,7 +17,6 @@ COLUMN_JOBS = [
         "column-laplace",
         "`mmd_test`, Laplace kernel, n = 2,000, 999 permutations",
         partial(kstat_call, "mmd_test", 2000, 1, kernel="laplace", n_resamples=999),
-        {"euMMD": partial(eummd_test, 2000)},
     ),
     Job(
         "column-dcov",
@@ -36,6 +29,7 @@ COLUMN_JOBS = [
             f"column-gamma-{n}",
             f"`dcov_test`, n = {n:,}, gamma null",
             partial(kstat_call, "dcov_test", n, 1, null="gamma"),
+            {"hyppo's chi-square test": partial(hyppo_chi_square, n)},
         )
         for n in (2000, 20_000)
     ),

@@ -36,6 +36,15 @@ CALLS = {
     "serial": ("serial_test", "~ y", 5000, 1, {"time": "t", "n_resamples": 200_000}),
     "compare": ("compare", "y ~ x", 2000, 1, MANY),
     "screen": ("screen", "~ .", 5000, 300, {}),
+    "mi": ("mi_test", "Y ~ X", 5000, 5, {"n_resamples": 9999}),
+    "friedman_rafsky": ("friedman_rafsky_test", "Y ~ g", 90_000, 8, {}),
+    "t": ("t_test", "y ~ g", 100_000, 1, MANY | {"null": "permutation"}),
+    "changepoint": ("changepoint_test", "~ Y", 200_000, 5, {"time": "t", "n_resamples": 99_999}),
+    "contrast": ("contrast", "y ~ g | X", 500_000, 10, {}),
+    "equivalence": ("equivalence", "Y ~ g", 5000, 5, MANY),
+    "pairwise": ("pairwise", "Y ~ C(a %% 20)", 20_000, 5, {"n_resamples": 99_999}),
+    "causal_graph": ("causal_graph", "~ .", 5000, 100, {}),
+    "select_variables": ("select_variables", "x0 ~ .", 20_000, 500, {}),
     "kdr": ("kdr", "y ~ X", 20_000, 100, {}),
 }
 

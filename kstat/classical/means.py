@@ -219,7 +219,7 @@ def _pooled(sample: Sample) -> ClassicalTest:
         raise no_spread(sample, "the groups")
 
     def ratio(orders: Orders) -> Floats:
-        return np.square(studentised(np.sqrt(trace(orders) / rank), 1))
+        return np.asarray(studentised(np.sqrt(trace(orders) / rank), 1) ** 2)
 
     top, bottom = columns * df, rank * (residual - columns + rank)
     if _is_one_difference(sample):

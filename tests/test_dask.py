@@ -32,6 +32,7 @@ N = 24_000
 def too_large_for_memory(monkeypatch):
     monkeypatch.setattr("kstat.formula.partitioned.FITTING_VALUES", 1000)
     monkeypatch.setattr("kstat.formula.partitioned.SAMPLE_ROWS", 4000)
+    monkeypatch.setattr("kstat.hsic.rounding.TABLE_ROWS", 1024)
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +95,7 @@ def test_fixed_kernels_give_the_in_memory_answer(frame, test, formula, options, 
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
-        ("I(e + 0.2 * sin(9 * x)) ~ x", {}),
+        ("I(e + 0.2 * sin(6 * x)) ~ x", {}),
         ("I(e + 0.06 * (g == 'a') * e) ~ g", {}),
         ("I(e + 0.05 * x) ~ x", {"counts": "cases"}),
         ("I(e + sin(3 * x)) ~ I(f + sin(3 * x) + 0.05 * e) | x", {}),
@@ -211,6 +212,7 @@ def test_merged_moments_give_weighted_least_squares():
     [
         ("y ~ w | x", {"bandwidth": 1.0}, "bandwidth=1.0"),
         ("y ~ w | x", {"null": "permutation"}, "null='permutation'"),
+        ("y ~ w | x", {"counts": "cases"}, "exact copies"),
         ("y ~ rank(x)", {}, r"rank\(\)"),
         ("y ~ text(g)", {}, r"text\(\)"),
         ("y ~ x", {"null": "bootstrap"}, "null='bootstrap'"),

@@ -4,6 +4,25 @@ from benchmarks.page import Section
 
 SECTIONS = [
     Section(
+        "dask",
+        "Level and power",
+        "On Dask",
+        """
+        `kernel_test` sees the same rows as a [Dask DataFrame](dask.md) and in memory. For Dask they
+        are sorted by the last variable of the formula and cut into uneven partitions. One of these
+        is empty, and each of a few groups has a partition to itself.
+
+        So few rows would be fetched and tested in memory. That is switched off here, and the sample
+        has 2,000 rows. The table is therefore coarser than on real sizes. A test of single columns
+        makes 199 draws. The products and the bend among 12 columns had a part in the design.
+        """,
+        (
+            "simulate dask-power --runs 10 --seed 11",
+            "simulate dask-level --runs 30 --seed 11 --no-peers",
+        ),
+        rank=80,
+    ),
+    Section(
         "speed-dask",
         "Speed",
         "On a Dask cluster",

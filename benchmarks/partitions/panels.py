@@ -21,12 +21,15 @@ LIMITS = {"FITTING_VALUES": 0, "SAMPLE_ROWS": ROWS // 10}
 Columns = dict[str, np.ndarray]
 
 
-def _design(data: Columns) -> dict[str, str]:
-    return {name: name for name in ("weights", "counts") if name in data}
+def _pvalue(formula: str, rows, seed: int) -> float:
+    """With few draws, except for several columns, whose scan takes another way if those are set."""
+    options = {name: name for name in ("weights", "counts") if name in rows.columns}
+    options |= {} if "+" in formula else {"n_resamples": 199}
+    return kstat.kernel_test(formula, rows, rng=seed, progress=False, **options).pvalue
 
 
 def in_memory(formula: str, data: Columns, seed: int) -> float:
-    return kstat.kernel_test(formula, data, rng=seed, progress=False, **_design(data)).pvalue
+    return _pvalue(formula, pd.DataFrame(data), seed)
 
 
 def on_dask(formula: str, data: Columns, seed: int) -> float:
@@ -44,7 +47,7 @@ def on_dask(formula: str, data: Columns, seed: int) -> float:
     pieces = [rows[int(a) : int(b)] for a, b in pairwise([0, *cuts, len(rows)])]
     frame = dd.from_delayed(list(map(dask.delayed, pieces)), meta=rows[:0])
     with patch.multiple("kstat.formula.partitioned", **LIMITS), dask.config.set(scheduler="sync"):
-        return kstat.kernel_test(formula, frame, rng=seed, progress=False, **_design(data)).pvalue
+        return _pvalue(formula, frame, seed)
 
 
 # Each problem is independent at a strength of 0, and is found about half the time at 1.
@@ -155,6 +158,6 @@ def _panel(name: str, title: str, strength: float, **bound: float) -> Panel:
 
 
 PANELS = [
-    _panel("dask-level", "the same problems without the effect", 0, level=0.05),
+    _panel("dask-level", "the same problems without their effect", 0, level=0.05),
     _panel("dask-power", "weak effects", 1, power=0.4),
 ]

@@ -25,12 +25,13 @@ def are_exchangeable(model: ModelFrame) -> bool:
 
 def as_cases(model: ModelFrame) -> ModelFrame:
     """The design with copies counted once, or else with its counts `spread_out`."""
-    if model.has_independent_rows and (codes := _copies(model)) is not None:
-        if model.partitions:
+    if model.partitions:
+        if _copies(replace(model, counts=model.partitions.counts)) is not None:
             raise KstatError(
-                "many rows are exact copies of others, which would pass for dependence and cannot "
-                "be counted once on a Dask DataFrame; pass data.drop_duplicates()"
+                "many cases are exact copies of others, which would pass for dependence and cannot "
+                "be counted once on a Dask DataFrame; pass data.drop_duplicates(), without counts"
             )
+    elif model.has_independent_rows and (codes := _copies(model)) is not None:
         return _counted_once(model, codes)
     return spread_out(model)
 

@@ -144,7 +144,8 @@ class Block:
 class PartitionedRows(Protocol):
     """The ``n`` complete cases of a Dask DataFrame, which stay where they are.
 
-    The first ``n_random`` rows of the model frame are a random sample of its rows.
+    The first ``n_random`` rows of the model frame are a random sample of its rows. ``counts``
+    are those of the model frame's rows.
     """
 
     @property
@@ -152,6 +153,9 @@ class PartitionedRows(Protocol):
 
     @property
     def n_effective(self) -> float | None: ...
+
+    @property
+    def counts(self) -> Integers | None: ...
 
     @property
     def n_random(self) -> int: ...

@@ -74,7 +74,7 @@ def scan_partitions(
         )
     total, square = census.weights
     effective = float(total**2 / square) if source.design.weights else None
-    partitions = _DaskRows(census.cases, effective, len(found.sample), frames, reader)
+    partitions = _DaskRows(census.cases, effective, model.counts, len(found.sample), frames, reader)
     return replace(model, weights=model.mass, counts=None, partitions=partitions)
 
 
@@ -84,6 +84,7 @@ class _DaskRows:
 
     n: int
     n_effective: float | None
+    counts: Integers | None
     n_random: int
     frames: Partitions
     reader: "_Reader"

@@ -94,7 +94,7 @@ class _Screen:
     @classmethod
     def of(cls, model: ModelFrame, strata: Integers) -> "_Screen":
         sides = [[_Functions.of(v, strata) for v in block.variables] for block in model.blocks]
-        pairs = []
+        pairs: list[Integers] = []
         for side, other in (sides, sides[::-1]):
             firsts = np.unique(_owners(side), return_index=True)[1]
             has_room = len(side) > 1 and len(side) ** 2 * len(_owners(other)) <= MOST_TRIPLES

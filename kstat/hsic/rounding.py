@@ -108,7 +108,7 @@ class Table:
     def of(cls, shape: tuple[int, int, int], keys: Integers, terms: list[Floats]) -> "Table":
         """From rows whose keys may repeat, and which may have no cases."""
         if not len(keys):
-            return cls(shape, keys, np.array(terms))
+            return cls(shape, keys, np.array(terms, float))
         codes = dense_codes(keys)
         sums = np.array([np.bincount(codes, term) for term in terms])
         return cls(shape, owners(codes, keys)[sums[0] > 0], sums[:, sums[0] > 0])

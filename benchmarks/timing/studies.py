@@ -60,7 +60,7 @@ def many_groups(count, spread=0.0):
 
 
 def counted_kdr():
-    table = pd.MultiIndex.from_product([range(4), range(3), range(3), "ab"], names=[*"uvwy"])
+    table = pd.MultiIndex.from_product([range(4), range(3), range(3), [*"ab"]], names=[*"uvwy"])
     table = table.to_frame(index=False)
     shares = np.exp(np.where(table.y == "a", np.sin(table.u + table.v), 0))
     table["cases"] = (1e9 * shares / shares.sum()).round()

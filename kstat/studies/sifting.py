@@ -97,11 +97,11 @@ def sifted(family: HypothesisFamily, model: ModelFrame, members: list[Integers])
         tasks = list(zip(batches, rng.integers(2**63, size=len(batches)).tolist(), strict=True))
         list(parallel_map(partial(judge, draws=draws), tasks, "Quick tests"))
         is_open[active] = quick[active] <= max(bound, ENOUGH / (draws + 1))
+        if draws == SIFTED_DRAWS:
+            is_open &= ~(_are_hopeless(family.options, sizes) & (quick > 0))
         if 2 * bound >= ENOUGH / (draws + 1):
             break
         active = active[is_open[active]]
-    else:
-        is_open &= ~(_are_hopeless(family.options, sizes) & (quick > 0))
     family.pvalue[~is_open], family.statistic[~is_open] = quick[~is_open], np.nan
     family.null[~is_open] = QUICK_NULL
     return np.flatnonzero(is_open)

@@ -181,3 +181,14 @@ def test_the_quick_test_is_uniform_under_the_null_and_sees_a_change_in_spread():
     assert [np.mean(pvalues <= p) for p in (0.05, 0.5)] == pytest.approx([0.05, 0.5], rel=0.4)
     spread = rng.normal(size=(1, 100, 30)) * np.where(labels[0], 20, 1)
     assert np.mean(_quick_tests(spread, labels)[0] <= 0.05) > 0.95
+
+
+def test_groups_too_small_to_survive_the_adjustment_are_said_to_be():
+    result = kstat.pairwise("y ~ g", groups([0] * 69 + [9], size=6), rng=1)
+    table = result.tidy()
+    # Two of the 924 splits of twelve rows part the far group from another.
+    far = table.loc[table["group2"] == "g69", "p_value"]
+    assert far.mean() == pytest.approx(2 / 924 + 1 / 2000, abs=0.002)
+    assert not table["significant"].any()
+    assert "too small" in result.notes[-1]
+    assert "too small" in result.report().html

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from kstat.arrays import Floats
 from kstat.render.figures import Axis, Band, Bars, Dots, Figure, Labels, Layer, Line, Panel, Rule
@@ -16,10 +19,8 @@ _CLIPPED_SHARE = 0.001
 _MOST_WEIGHTS = 25
 
 
-def law_quantiles(law: Law, shares: Floats) -> Floats:
-    """Quantiles, interpolated on a grid that is split wherever the tail falls steeply."""
-    from scipy.special import ndtri
-
+def tabulated(law: Law) -> tuple[Floats, Floats]:
+    """A grid that is split wherever the law's tail falls steeply, and its normal scores."""
     grid, tail = np.empty(0), np.empty(0)
     fresh = law.mean + law.sd * np.sinh(np.linspace(-6.5, 6.5, 21))
     for _ in range(16):
@@ -31,8 +32,13 @@ def law_quantiles(law: Law, shares: Floats) -> Floats:
         if not steep.any():
             break
         fresh = np.linspace(grid[:-1][steep], grid[1:][steep], 4)[1:-1].ravel()
-    found: Floats = np.interp(ndtri(shares), scores, grid)
-    return found
+    return grid, scores
+
+
+def law_quantiles(table: tuple[Floats, Floats], shares: Floats) -> Floats:
+    """Quantiles, interpolated in a `tabulated` law."""
+    grid, scores = table
+    return np.asarray(np.interp(ndtri(shares), scores, grid))
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,11 @@ class NullFigures:
         draws = self.null.draws
         return None if draws is None or not np.isfinite(draws).any() else draws[np.isfinite(draws)]
 
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats]:
+        """Each value of a spectral law takes an integral, so all the figures share these."""
+        return tabulated(cast(Law, self.null.law))
+
     def distribution(self) -> Figure | None:
         """The draws and the limit law, with the critical and the observed value."""
         draws, law = self.draws, self.null.law
@@ -58,7 +69,7 @@ class NullFigures:
         if draws is not None:
             marks = np.quantile(draws, shares, method="inverted_cdf")
         elif law is not None:
-            marks = law_quantiles(law, shares)
+            marks = law_quantiles(self._table, shares)
         else:
             return None
         low, middle, high, *critical = marks.tolist()
@@ -102,11 +113,15 @@ class NullFigures:
             ]
             top = float(heights.max())
         if law is not None and high > low:
-            # Each value of a spectral law takes an integral; over a histogram, fewer will do.
-            pad, size = 0.04 * (high - low), 120 if draws is None else 75
-            edges = np.linspace(low - pad, high + pad, size)
-            edges = np.geomspace(low, high, size) if log else edges
-            x, y = _middles(edges), np.maximum(-np.diff(law.sf(edges)), 0) / _widths(edges, log)
+            pad = 0.04 * (high - low)
+            edges = np.geomspace(low, high, 120) if log else np.linspace(low - pad, high + pad, 120)
+            x = _middles(edges)
+            if law.spectrum is None:
+                y = np.maximum(-np.diff(law.sf(edges)), 0) / np.diff(edges)
+            else:
+                grid, scores = self._table
+                y = np.interp(x, _middles(grid), np.diff(ndtr(scores)) / np.diff(grid))
+            y = y * np.diff(edges) / _widths(edges, log)
             if draws is None:
                 layers += [Band(x, 0, y), *self._rejected(x, y, critical)]
             label = "reference distribution" if self.null.kind == "asymptotic" else "limit law"
@@ -164,8 +179,6 @@ class NullFigures:
         draws, law = self.draws, self.null.law
         if draws is None or law is None or len(draws) < 10:
             return None
-        from scipy.special import ndtr, ndtri
-
         reach = -ndtri(np.clip(3 / len(draws), 5e-4, 0.1))
         shares = ndtr(np.linspace(-reach, reach, min(len(draws), 90)))
         lower = self.null.tail == "lower"
@@ -173,7 +186,7 @@ class NullFigures:
         # On the logit scale, so that the range stays between 0 and 1.
         odds = np.exp(np.outer([-1, 0, 1], error / (shares * (1 - shares)))) * shares / (1 - shares)
         tail = self.level if lower else 1 - self.level
-        found = law_quantiles(law, np.append(odds / (1 + odds), tail))
+        found = law_quantiles(self._table, np.append(odds / (1 + odds), tail))
         (low, expected, high), cut = found[:-1].reshape(3, -1), found[-1]
         seen = np.quantile(draws, shares)
         beyond = float(np.mean(draws <= cut if lower else draws >= cut))

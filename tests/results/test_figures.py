@@ -9,7 +9,7 @@ from kstat.render import figures as f
 from kstat.render.plot import inline_svgs
 from kstat.results import NullDistribution
 from kstat.results.data_figures import cells_figure, data_figure, margins_figure
-from kstat.results.null_figures import law_quantiles
+from kstat.results.null_figures import law_quantiles, tabulated
 
 
 def layers(figure, kind):
@@ -26,7 +26,9 @@ class Frozen:
 @pytest.mark.parametrize("law", [stats.chi2(1), stats.t(3), stats.norm(1e6, 1e-3), stats.f(2, 9)])
 def test_quantiles_from_the_tail_match_scipy(law):
     shares = np.array([0.025, 0.5, 0.95, 0.999])
-    np.testing.assert_allclose(law.cdf(law_quantiles(Frozen(law), shares)), shares, atol=2e-3)
+    np.testing.assert_allclose(
+        law.cdf(law_quantiles(tabulated(Frozen(law)), shares)), shares, atol=2e-3
+    )
 
 
 def test_the_null_figure_shows_the_density_and_critical_values(make):
@@ -36,6 +38,12 @@ def test_the_null_figure_shows_the_density_and_critical_values(make):
     np.testing.assert_allclose(curve.y, stats.t(10).pdf(curve.x), atol=1e-3)
     rules = [rule.x for rule in layers(figure, f.Rule)]
     np.testing.assert_allclose(rules, [-2.228, 2.228, 1], atol=0.005)
+
+
+def test_the_density_of_a_spectral_law_is_read_from_its_table(make):
+    [curve] = layers(make()._figure("null"), f.Line)
+    inside = curve.x > 0.2
+    np.testing.assert_allclose(curve.y[inside], stats.chi2(4).pdf(curve.x[inside]), atol=2e-3)
 
 
 def test_a_distant_statistic_does_not_squeeze_the_null(make):

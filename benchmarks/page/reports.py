@@ -13,9 +13,10 @@ SECTIONS = [
         statsmodels' robust standard errors; for pairs it is the paired t interval. The ratio is the
         median width of `contrast`'s interval for the mean over that of this one.
 
-        The first table has no covariates, and the second has linear ones. In the third, a nonlinear
-        function of z is drawn anew for each data set, and drives both the group and the response.
-        It has 800 rows unless stated, and no constant was tuned on it.
+        The first table has no covariates. Those of the second act linearly, except on the binary
+        response. In the third, a nonlinear function of z is drawn anew for each data set, and
+        drives both the group and the response. It has 800 rows unless stated, and no constant was
+        tuned on it. Least squares is bound to fail there: it shows how strong the confounding is.
         """,
         ("contrast plain --runs 200", "contrast design --runs 100", "contrast fresh --runs 40"),
         rank=60,

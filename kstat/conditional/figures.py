@@ -104,7 +104,7 @@ def _residuals(blocks: tuple[AdjustedSide, AdjustedSide], given: str) -> Figure 
     panels = [pair_panel(*pair)[0] for pair in strongest(pairs, 2)]
     caption = (
         f"A residual is what a regression on {given} leaves of a variable, in standard deviations "
-        f"and with outliers drawn in. Any pattern here is a relation that {given} does not explain."
+        "and with outliers drawn in. A pattern here is a relation that adjusting does not remove."
     )
     finding = ""
     if all(side.is_measurement for side in blocks) and len(pairs) == 1:

@@ -120,7 +120,11 @@ def with_methods(
         about += About(EFFECT.strip())
     else:
         kernels = listing([_kernel_phrase(side) for side in sides])
-        about = test.about + About(f"The test took {kernels}." * (not null.scales)) + strata + own
+        is_scaled = bool(problem.options.scale) and any(
+            side.bandwidth and side.points.numeric for side in sides
+        )
+        taken = f"The test took {kernels}." + " Numbers were standardised first." * is_scaled
+        about = test.about + About(taken * (not null.scales)) + strata + own
     return replace(null, details=replace(null.details, about=about))
 
 

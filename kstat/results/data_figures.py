@@ -1,11 +1,12 @@
 """Figures of the data themselves: columns drawn as suits their types and their length."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import combinations, islice, product
 
 import numpy as np
+from scipy.special import chdtri, ndtri
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import centred, dense_codes, midranks
@@ -49,6 +50,8 @@ _MOST_PAIRS = 3000
 _MOST_LINES = 80
 # A weaker rank correlation is not called a trend, however many rows show it.
 _LEAST_TREND = 0.05
+# The rows that are ranked, and the steps in x by which a curve is told from a trend.
+_MOST_RANKED, _STEPS = 50_000, 6
 
 
 def pair_panel(y: Column, x: Column, hue: Column | None = None) -> tuple[Panel, str]:
@@ -114,45 +117,62 @@ def _scatter(y: Column, x: Column, hue: Column | None) -> tuple[Panel, str]:
         how = f" Darker cells hold more {x.noun}s."
     panel = Panel(layers, Axis(x.name, limits=across), Axis(y.name, limits=up))
     hidden = _off_scale((x.values, across), (y.values, up))
-    rho = _spelt(*_rank_correlation(x, y))
+    rho = _Ranks.of(x, y)
     return panel, f"The rank correlation of {y.name} and {x.name} is {rho}{hidden}.{how}"
 
 
-def _rank_correlation(x: Column, y: Column, strata: Integers | None = None) -> tuple[float, bool]:
-    """Spearman's correlation, within any strata; and whether it is that of a sample of the rows."""
-    n = len(x.values)
-    rows = some_rows(n, 50_000) if x.mass is None else np.arange(n)
-    mass = x.mass
-    ranks = np.column_stack([midranks(each.values[rows], mass=mass) for each in (x, y)])
-    ranks = centred(ranks, None if strata is None else dense_codes(strata[rows]), mass)
-    (first, both), (_, second) = np.cov(ranks.T, aweights=mass, ddof=0)
-    return float(both / np.sqrt(first * second)) if min(first, second) > 1e-9 else 0.0, len(
-        rows
-    ) < n
+@dataclass(frozen=True, eq=False)
+class _Ranks:
+    """The mid-ranks of two columns, centred within any strata, on all the rows or on a sample."""
 
+    x: Floats
+    y: Floats
+    mass: Floats | None
+    is_sampled: bool
 
-def _spelt(value: float, is_sampled: bool) -> str:
-    return "about " * is_sampled + correlation(value)
+    @classmethod
+    def of(cls, x: Column, y: Column, strata: Integers | None = None) -> "_Ranks":
+        n, mass = len(x.values), x.mass
+        rows = some_rows(n, _MOST_RANKED) if mass is None else np.arange(n)
+        ranks = np.column_stack([midranks(each.values[rows], mass=mass) for each in (x, y)])
+        ranks = centred(ranks, None if strata is None else dense_codes(strata[rows]), mass)
+        return cls(ranks[:, 0], ranks[:, 1], mass, len(rows) < n)
+
+    @cached_property
+    def rho(self) -> float:
+        """Spearman's correlation."""
+        (first, both), (_, second) = np.cov(self.x, self.y, aweights=self.mass, ddof=0)
+        return float(both / np.sqrt(first * second)) if min(first, second) > 1e-9 else 0.0
+
+    def is_mostly_curved(self, df: float) -> bool:
+        """Whether steps in x clearly explain more than twice as much of y as a line does."""
+        steps = dense_codes(cut(Column("", self.x, mass=self.mass), _STEPS).values)
+        left = np.average(centred(self.y, steps, self.mass) ** 2, weights=self.mass)
+        left /= np.average(self.y**2, weights=self.mass)
+        gain = 1 - left - self.rho**2
+        return bool(gain > max(self.rho**2, chdtri(_STEPS - 2, 0.01) * left / df))
+
+    def __str__(self) -> str:
+        return "about " * self.is_sampled + correlation(self.rho)
 
 
 def trend(
     y: Column, x: Column, names: tuple[str, str], choices: int = 1, strata: Integers | None = None
 ) -> str:
     """Which way two measurements go together, if that is plain for the best of so many choices."""
-    from scipy.special import ndtri
-
     if y.levels or x.levels:
         return ""
-    value, is_sampled = _rank_correlation(x, y, strata)
-    spare = min(x.size, 50_000 if is_sampled else np.inf) - (
-        1 if strata is None else strata.max() + 1
-    )
-    size = f"rank correlation {_spelt(value, is_sampled)}"
-    if abs(value) >= _LEAST_TREND and abs(value) * np.sqrt(max(spare, 0)) > -ndtri(0.025 / choices):
-        return f"{names[0]} tends to {'rise' if value > 0 else 'fall'} as {names[1]} rises ({size})"
-    return f"{names[0]} has no clear upward or downward trend with {names[1]} ({size})" * (
-        choices == 1
-    )
+    ranks = _Ranks.of(x, y, strata)
+    df = _MOST_RANKED if ranks.is_sampled else x.size
+    df = max(df - (1 if strata is None else strata.max() + 1), 0)
+    size, rho = f"(rank correlation {ranks})", ranks.rho
+    if abs(rho) < _LEAST_TREND or abs(rho) * np.sqrt(df) <= -ndtri(0.025 / choices):
+        return f"{names[0]} has no clear upward or downward trend with {names[1]} {size}" * (
+            choices == 1
+        )
+    if ranks.is_mostly_curved(df):
+        return f"{names[0]} does not simply rise or fall with {names[1]} {size}"
+    return f"{names[0]} tends to {'rise' if rho > 0 else 'fall'} as {names[1]} rises {size}"
 
 
 def _density(

@@ -25,7 +25,10 @@ _BEHIND = ("null", "spectrum", "qq", "components", "scales", "bandwidths", "give
 # The figures whose finding a test that rejects may quote, in order of preference.
 _QUOTED = ("lags", "residuals", "data", "witness")
 # These point to some place or part as the most telling, which noise has too.
-_POINTING = ("witness", "cells", "variables", "rows", "strata", "change", "scales", "components")
+_POINTING = (
+    *("witness", "cells", "variables", "rows", "strata"),
+    *("change", "scales", "components", "residuals"),
+)
 UNCLAIMED = "The test finds nothing clear, so any pattern here may be noise."
 
 

@@ -246,8 +246,7 @@ def facts(test: "HTest") -> tuple[tuple[str, ...], ...]:
     if test.effect is not None and test.effect_name != test.statistic_name:
         label = test.effect_name
         if label == "effect":
-            given = test.question.given
-            label = f"Effect size{' after adjusting' if given else ''}, from 0 to 1"
+            label = f"{'Adjusted effect' if test.question.given else 'Effect size'}, from 0 to 1"
         label = capitalised(label) if " " in label or test.is_effect_time else label
         found.append((label, test.spell_effect(test.effect), _interval(test)))
     found.append(rows_fact(test.n, test.n_dropped, test.n_effective, test.noun))

@@ -133,8 +133,22 @@ def test_a_printed_interval_names_its_quantity_and_no_note_names_the_test(data):
 def test_an_effect_within_strata_is_said_to_be_on_another_scale(data):
     result = kstat.hsic_test("y ~ x | site", data, **QUICK)
     assert "cannot be set beside" in result._described.about.text
-    assert result._described.facts[1][0].startswith("Effect size after adjusting")
+    assert result._described.facts[1][0].startswith("Adjusted effect")
     assert "shifting each stratum of site" in result._figure("witness").caption
+
+
+def test_a_curve_is_not_called_a_trend_though_its_ranks_are_correlated():
+    crash = real("MASS", "mcycle")
+    summary = kstat.hsic_test("accel ~ times", crash, **QUICK)._described.summary
+    assert "accel does not simply rise or fall with times (rank correlation 0.29)" in summary
+    summary = kstat.hsic_test("dist ~ speed", real("datasets", "cars"), **QUICK)._described.summary
+    assert "dist tends to rise as speed rises" in summary
+
+
+def test_a_bandwidth_is_given_with_its_units(data):
+    for scale, words in ((True, "on y. Numbers were standardised first."), (False, "on y. The p")):
+        result = kstat.hsic_test("x ~ y", data, scale=scale, **QUICK)
+        assert words in result._described.about.text
 
 
 def test_pairs_are_drawn_and_counted():

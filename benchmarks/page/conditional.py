@@ -14,8 +14,8 @@ SECTIONS = [
         folds. The peers ran on few data sets, which is enough to show rates far above 5%.
         """,
         (
-            "simulate conditional-fresh-300 --runs 200 --peer-runs 10 --seed 11",
-            "simulate conditional-fresh-2000 --runs 50 --peer-runs 4 --seed 11",
+            "simulate conditional-fresh-300 --runs 150 --peer-runs 8 --seed 11",
+            "simulate conditional-fresh-2000 --runs 40 --peer-runs 3 --seed 11",
         ),
         rank=40,
     ),
@@ -27,7 +27,13 @@ SECTIONS = [
         Whatever a regression misses counts for more as the rows grow. So few data sets can show
         only a gross failure; read the mean.
         """,
-        ("simulate conditional-fresh-20000 --runs 12 --peer-runs 2 --seed 11",),
+        tuple(
+            f"simulate conditional-fresh-20000 --runs 10 --peer-runs 2 --seed 11 --only {names}"
+            for names in (
+                "votes_5 fare_zones_3 spirals_4_heavy",
+                "nearest_depot_4_counts gated_field_6 middle_bids_7_binary",
+            )
+        ),
         rank=41,
     ),
     Section(
@@ -38,7 +44,7 @@ SECTIONS = [
         Each data set takes real values of z. Each gets a y from a row with a like z, and an x from
         another such row, so that the two are independent given z. No table was tuned on.
         """,
-        ("simulate conditional-real --runs 100 --peer-runs 10 --seed 11",),
+        ("simulate conditional-real --runs 80 --peer-runs 8 --seed 11",),
         rank=42,
     ),
     Section(
@@ -52,7 +58,7 @@ SECTIONS = [
         was tuned on these problems.
         """,
         (
-            "simulate conditional-mild conditional-relations --runs 100 --peer-runs 20 --seed 11",
+            "simulate conditional-mild conditional-relations --runs 100 --peer-runs 15 --seed 11",
             "simulate conditional-fresh-power --runs 15 --seed 11",
         ),
         rank=43,
@@ -68,7 +74,7 @@ SECTIONS = [
         had a part in the design.
         """,
         (
-            "simulate conditional-fresh-60 --runs 100 --peer-runs 10 --seed 11",
+            "simulate conditional-fresh-60 --runs 100 --peer-runs 8 --seed 11",
             "simulate conditional-few-power --runs 300 --seed 11",
         ),
         rank=44,
@@ -99,7 +105,7 @@ SECTIONS = [
         share of itself. Given categories alone the test permutes, so there the seed matters as
         much as the Monte Carlo error of its draws.
         """,
-        ("invariance --questions 200 --studies 12",),
+        ("invariance --questions 200 --seed 11", "invariance --questions 0 --studies 8 --seed 11"),
         rank=46,
     ),
     Section(

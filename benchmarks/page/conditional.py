@@ -12,6 +12,8 @@ SECTIONS = [
         independent given z. Nothing was tuned on these six families. RCIT is causal-learn's. The
         boosted GCM uses scikit-learn's gradient boosting at its defaults, cross-fitted in five
         folds. The peers ran on few data sets, which is enough to show rates far above 5%.
+        `kci_test` misses its level on the first two families with 300 rows, which are too few to
+        place so many jumps.
         """,
         (
             "simulate conditional-fresh-300 --runs 150 --peer-runs 8 --seed 11",

@@ -197,7 +197,8 @@ def _(read, critical, observed):
     """That the statistic passes the critical value if the test rejects"""
     result = read.result
     gap = (value(observed) - value(critical)) * (-1 if result.null.tail == "lower" else 1)
-    is_plain = gap and not 0.045 < result.pvalue < 0.055 and "That alone" not in read.text
+    is_excused = "That alone" in read.text or "only an approximation" in read.text
+    is_plain = gap and not 0.045 < result.pvalue < 0.055 and not is_excused
     is_agreed = not is_plain or (gap > 0) == (result.pvalue <= 0.05)
     return is_rounding(observed, result.statistic) and is_agreed
 

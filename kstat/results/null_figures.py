@@ -159,6 +159,8 @@ class NullFigures:
         if (component := self.null.details.parameters.get("component")) is not None:
             text += f" This is the strongest of several components, on the scale of {component!r}."
         null, reached = self.null, self.null.n_extreme
+        if null.draws is None and null.kind == "permutation":
+            text += " The curve is only an approximation; the p-value is exact and does not use it."
         if null.draws is None or reached is None or null.tail == "both":
             return text
         text += f" Of {null.counted}, {f'{reached:,}' if reached else 'none'} went as far."

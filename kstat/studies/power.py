@@ -291,12 +291,12 @@ def _summary(frame: pd.DataFrame, varied: list[str], runs: int, alpha: float) ->
     rates = listing([f"{label} {percent(rate)}" for label, rate in means.items()])
     if not varied:
         return f"Of {count(runs, 'data set')}, at the {percent(alpha)} level: {rates} rejected."
-    noun = "rates" if len(means) > 1 else "rate"
+    averages = listing([f"{percent(rate)} for {label}" for label, rate in means.items()])
     best = frame.iloc[int(frame["power"].to_numpy().argmax())]
     return (
-        f"Averaged over {count(len(frame) // len(means), 'setting')}, the rejection "
-        f"{noun} at the {percent(alpha)} level: {rates}. {best['test']} "
-        f"reaches {percent(best['power'])} at {_setting(best, varied)}."
+        f"Averaged over {count(len(frame) // len(means), 'setting')}, the share of data sets "
+        f"rejected at the {percent(alpha)} level is {averages}. At best, {best['test']} "
+        f"reaches {percent(best['power'])}, at {_setting(best, varied)}."
     )
 
 

@@ -95,6 +95,14 @@ def test_a_floor_is_a_bound_and_a_pvalue_below_it_is_a_limit_laws(make, pvalue, 
     assert described.facts[0][2].startswith(gloss)
 
 
+def test_an_exact_pvalue_is_not_said_to_come_from_the_curve_that_is_drawn():
+    tied = {"y": [1, 1, 2, 2, 3, 3, 3, 4] * 5, "g": [*"aaabbabb"] * 5}
+    exact, by_law = kstat.ks_test("y ~ g", tied), kstat.t_test("y ~ g", tied)
+    assert exact.method.endswith("exact")
+    assert "only an approximation" in exact._figure("null").caption
+    assert "approximation" not in by_law._figure("null").caption
+
+
 def test_the_floor_of_a_short_series_is_named_and_its_count_agrees():
     nile = real("datasets", "Nile")
     result = kstat.mmd_test("value ~ I(time > 1898)", nile, time="time", rng=1)

@@ -14,7 +14,7 @@ SECTIONS = [
 
         So few rows would be fetched and tested in memory. That is switched off here, and the sample
         has 2,000 rows. The table is therefore coarser than on real sizes. A test of single columns
-        makes 199 draws. The products and the bend among 12 columns had a part in the design.
+        makes 199 draws. The product and the bend among 12 columns had a part in the design.
         """,
         (
             "simulate dask-power --runs 10 --seed 11",

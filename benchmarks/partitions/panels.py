@@ -61,11 +61,6 @@ def ripple(rng: Generator, strength: float):
     return "y ~ x", {"y": e + strength * 0.07 * np.sin(rng.uniform(50, 90) * x), "x": x}
 
 
-def product(rng: Generator, strength: float):
-    a, b, c, e = rng.normal(size=(4, ROWS))
-    return "y ~ a + b + c", {"y": e + strength * 0.035 * a * b, "a": a, "b": b, "c": c}
-
-
 def among_many(rng: Generator, strength: float, is_product: bool = False):
     columns, e = rng.normal(size=(12, ROWS)), rng.normal(size=ROWS)
     a, b = rng.permutation(columns)[:2]
@@ -128,7 +123,6 @@ def two_z(rng: Generator, strength: float):
 WORDS = {
     bend: "a bend, with long tails",
     ripple: "a fine ripple",
-    product: "only a product of two among three columns",
     among_many: "a bend in one of 12 columns",
     wide_product: "only a product of two among 12 columns",
     spread: "the spread of one of four groups",

@@ -39,8 +39,8 @@ MOST_CELLS, CASES_A_CELL = 8192, 50
 MOST_DETAILED, LINK_COSINES = 3, 16
 # The bias that is left is judged by what the last halvings of the cells removed, one more than z
 # has columns and at most so many, beyond so many standard errors. It is taken to be so many times
-# what that implies.
-MOST_HALVINGS, SLACK, MARGIN = 4, 1.5, 2.0
+# what that implies: tuned on a jump along a circle in 400,000 rows, which left thrice as much.
+MOST_HALVINGS, SLACK, MARGIN = 4, 1.5, 4.0
 CHUNK_ROWS = 4096
 
 

@@ -20,7 +20,7 @@ from kstat.results.plot_columns import Column, some_rows
 from kstat.results.wording import noun
 
 RANK = 48
-_MOST_ROWS = 100_000
+_MOST_ROWS = 50_000
 # Rows with masses are repeated until there are so many, which rounds their masses finely enough.
 _REPEATED_ROWS = 10_000
 _MOST_VALUES = 600_000

@@ -28,7 +28,7 @@ LINEAR = {
     "shift_1": "a shift in one column",
     **{f"shift_{d}": f"a shift in all of {d} columns" for d in (5, 50, 300)},
     "linear_1_1": "a line",
-    "linear_1_10": "y follows the sum of 10 columns",
+    "linear_1_10": "the response follows the sum of 10 columns",
     **{f"linear_{d}_{d}": f"a line in each of {d} pairs of columns" for d in (5, 30, 100)},
 }
 UNTUNED = {
@@ -51,7 +51,7 @@ UNTUNED = {
     "log_square_4_4": "log x² in each of 4 pairs of columns",
     "threshold_1_of_40": "a step in 1 column of 40",
     "cosine_8_8": "a cosine between two columns, of 8 a side",
-    "norm_of_12": "y follows the sum of 12 squares",
+    "norm_of_12": "the response follows the sum of 12 squares",
     "index_wave_3": "a wave along the sum of 3 columns",
     "rotated_in_noise": "rotated data, beside columns of noise",
     "parity_of_factors": "an exclusive or of two factors",
@@ -60,7 +60,7 @@ UNTUNED = {
 RELATIONS = {
     "one_of_5000": "a line in 1 column of 5,000, on 60 rows",
     "curve_1_of_500": "a V in 1 column of 500",
-    "ratio_of_50": "y follows the ratio of 2 columns of 50",
+    "ratio_of_50": "the response follows the ratio of 2 columns of 50",
     "fan_by_pair": "the spread of y follows the product of 2 columns of 25",
     "pair_of_20_by_20": "1 column of 20 follows the product of 2 of 20 others",
     "parity_3_of_12": "groups: the sign of the product of 3 columns of 12",

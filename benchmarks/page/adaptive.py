@@ -47,7 +47,7 @@ SECTIONS = [
         it compares groups. It is slow, so every 20 data sets share a null distribution, made of
         four permutations of each.
         """,
-        ("simulate fresh-faults --runs 40 --seed 21",),
+        ("simulate fresh-faults --runs 20 --seed 21",),
         rank=3,
     ),
     Section(
@@ -59,7 +59,7 @@ SECTIONS = [
         weights were tuned on the circle, the ellipse and the diamond, among other problems.
         """,
         (
-            "simulate hyppo-1 hyppo-10 --runs 40 --seed 21",
+            "simulate hyppo-1 hyppo-10 --runs 20 --seed 21",
             "simulate hyppo-null --runs 100 --seed 21",
         ),
         rank=4,

@@ -257,7 +257,7 @@ class Repertoire:
         def make(some: slice) -> Iterator[Floats]:
             yield from self.columns.waves(WAVES, some)
             scores = self.columns.scores[:, some]
-            yield from (sign * scores > edge for edge in TAILS for sign in (1, -1))
+            yield from ((sign * scores > edge).astype("f") for edge in TAILS for sign in (1, -1))
 
         count = len(WAVES) + 2 * len(TAILS)
         return self._several("the shape of {}", make, count, self.spreads.owners)

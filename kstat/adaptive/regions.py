@@ -207,7 +207,7 @@ def described(
     inside = weighed(where.inside * 1.0, mass)
     share = float(mean(what.inside, inside))
     expected = max(share - float(mean(excess, inside)), 0)
-    cases = count(int(weighed(where.inside * 1.0, scheme.counts).sum()), noun)
+    cases = count(int(np.sum(where.inside * (1 if scheme.counts is None else scheme.counts))), noun)
     chance = " by chance" if strata is None else " from their strata"
     sentence = (
         f"Of the {cases} with {where}, {'a weighted ' * scheme.is_weighted}{percent(share)} have "

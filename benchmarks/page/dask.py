@@ -30,7 +30,8 @@ SECTIONS = [
         `kernel_test` reads Parquet files of a million rows each, on a `LocalCluster` of two workers
         that have one thread and 2 GB each. `site` has 8 categories, and `z` is numeric. The growth
         is the time relative to that for the fewest rows. The memory is the most that a process has
-        held up to that row of the table.
+        held up to that row of the table. The workers do not trim their memory, as the page on
+        [Dask](dask.md) advises.
         """,
         ("cluster --rows 10 100",),
         rank=80,

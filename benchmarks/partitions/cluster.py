@@ -24,6 +24,8 @@ from benchmarks.timing.processes import peak_megabytes
 FILE_ROWS = 1_000_000
 # Each null is false, by a margin that the sample of 100,000 rows alone would hardly show.
 FORMULAS = ("y ~ x", "y ~ x | site", "u ~ v | z")
+# By default a worker returns each freed array to the system, and so spends half its time on pages.
+NO_TRIMMING = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 # The time may grow this many times faster than the rows.
 SLACK = 1.5
 
@@ -44,12 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import dask
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GB"}
     test, missed = partial(kstat.kernel_test, rng=1, progress=False), []
     with (
+        dask.config.set(NO_TRIMMING),
         TemporaryDirectory(dir=args.folder) as folder,
         LocalCluster(**settings, dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster) as client,

@@ -108,9 +108,9 @@ class Table:
     def of(cls, shape: tuple[int, int, int], keys: Integers, terms: list[Floats]) -> "Table":
         """From rows whose keys may repeat, and which may have no cases."""
         if not len(keys):
-            return cls(shape, keys, np.array(terms, float))
+            return cls(shape, keys, np.zeros((len(terms), 0)))
         codes = dense_codes(keys)
-        sums = np.array([np.bincount(codes, term) for term in terms])
+        sums = np.array([np.bincount(codes, term) for term in terms], float)
         return cls(shape, owners(codes, keys)[sums[0] > 0], sums[:, sums[0] > 0])
 
     def __add__(self, other: "Table") -> "Table":

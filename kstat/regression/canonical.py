@@ -128,7 +128,9 @@ def has_symmetry(tables: Sequence[MixedTable]) -> bool:
 def _tied_rows(colours: Floats, key: Floats) -> Integers:
     """The rows that share their colour with an unequal row, by rising colour."""
     order = np.argsort(colours)
-    return order[:-1][(np.diff(colours[order]) < SAME_COLOUR) & (np.diff(key[order]) != 0)]
+    return np.asarray(
+        order[:-1][(np.diff(colours[order]) < SAME_COLOUR) & (np.diff(key[order]) != 0)]
+    )
 
 
 def by_first_row(codes: Integers) -> Integers:

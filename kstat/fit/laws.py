@@ -107,9 +107,9 @@ class Family:
 
         kinds = (stats.rv_continuous, stats.rv_discrete)
         law = distribution
-        if isinstance(law, type) and getattr(stats, law.__name__, None) is law:
+        if isinstance(law, type) and getattr(stats, name := law.__name__, None) is law:
             # SciPy's newer families, such as stats.Normal, each have an older twin.
-            law = law.__name__
+            law = name
         if hasattr(law, "icdf") and not isinstance(law, type):
             return cls._of_random_variable(law, fixed)
         if isinstance(law, str):

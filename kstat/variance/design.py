@@ -173,7 +173,7 @@ def extension(basis: Floats, columns: Floats) -> Floats:
 
     # The second pass removes the rounding error of the first.
     new = remainder(remainder(columns))
-    triangles = stacked(lambda rows: np.linalg.qr(new[rows], mode="r"))
+    triangles = stacked(lambda rows: np.asarray(np.linalg.qr(new[rows], mode="r")))
     _, lengths, axes = np.linalg.svd(triangles, full_matrices=False)
     turn = axes[lengths > ALIASED].T / lengths[lengths > ALIASED]
     return stacked(lambda rows: new[rows] @ turn)

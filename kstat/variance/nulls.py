@@ -95,7 +95,7 @@ def against_f(statistic: TermStatistic) -> NullDistribution:
             df = min(df, max(1 / (noises @ (shares**2 * unbiased) + TINY) - 2, 1))
             missed = missed_variance(counts * fitted**2 * squares, counts * fitted**3 * cubes)
         else:
-            scores = np.bincount(units, counts * fitted * errors)
+            scores = np.bincount(units, counts * fitted * errors).astype(float)
             missed = missed_variance(scores**2, scores**3)
         ratio /= 1 + ratio * missed / explained
     width = _dimensions(statistic, units)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, permutations
 from math import comb
 
 import numpy as np
@@ -161,9 +160,11 @@ def damped_polynomials(columns: Floats, factors: tuple[Integers, ...], count: in
     parts = [bounded]
     for degree in (2, 3, 4):
         if 0 < comb(width + degree, degree) - 1 <= POLYNOMIALS:
-            terms = combinations_with_replacement(bounded.T, degree)
-            powers = standardised(cbind(reduce(np.multiply, term) for term in terms))
-            parts.append(powers * (0.35 / width) ** ((degree - 1) / 2))
+            terms = list(combinations_with_replacement(range(width), degree))
+            powers = standardised(cbind(bounded[:, term].prod(axis=1) for term in terms))
+            # As in the expansion of (u·v)^degree, a term counts once for each order of its factors.
+            orders = np.array([len(set(permutations(term))) for term in terms])
+            parts.append(powers * np.sqrt(orders * (0.35 / width) ** (degree - 1)))
     for codes in factors:
         sizes = np.bincount(codes)
         too_rare = np.sort(sizes)[-MOST_LEVELS - 1] if len(sizes) > MOST_LEVELS else 0

@@ -430,3 +430,12 @@ def test_report_shows_the_diagnostics():
 def test_meaningless_options_are_refused(options, words):
     with pytest.raises(KstatError, match=words):
         kci_test("y ~ x | z", frame(), **options)
+
+
+def test_an_effect_that_varies_with_a_product_of_two_covariates_is_found():
+    # Neither b nor c alone changes the slope of y on a.
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))
+    data["y"] = (data.a > 0) ^ (data.b > 0) ^ (data.c > 0)
+    result = kci_test("y ~ a | b + c", data)
+    assert result.parameters["component"] == "varying with z"
+    assert result.pvalue < 1e-5

@@ -160,3 +160,8 @@ def centred(values: Floats, strata: Integers | None = None, mass: Floats | None 
     """
     means = mean(values, mass) if strata is None else stratum_means(values, strata, mass)[strata]
     return np.asarray(values - means)
+
+
+def indicators(codes: Integers, rows: Integers | slice = slice(None)) -> Floats:
+    """On these rows, a column for each level: 1 on that level's rows and 0 elsewhere."""
+    return np.asarray(codes[rows] == np.arange(codes.max() + 1)[:, None], dtype=float).T

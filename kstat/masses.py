@@ -114,3 +114,26 @@ def quantiles(column: NDArray[Any], shares: ArrayLike, mass: Floats | None = Non
         return float(values[first] + parts @ (values[first : last + 1] - values[first]))
 
     return np.asarray(np.vectorize(at, otypes=[float])(max(ends[-1] - 1, 0) * np.asarray(shares)))
+
+
+def spelt_out(mass: Floats | Integers | None, shape: int | tuple[int, ...]) -> Floats:
+    """The masses, or ones."""
+    return np.ones(shape) if mass is None else np.ascontiguousarray(mass, dtype=float)
+
+
+def order_statistics(
+    values: Floats, mass: Floats | Integers | None, places: NDArray[Any]
+) -> Floats:
+    """The values at these places among the sorted cases, counted from 0."""
+    if mass is None:
+        places = places.astype(np.intp)
+        return np.asarray(np.partition(values, places)[places])
+    order = np.argsort(values)
+    at = np.searchsorted(mass[order].cumsum()[:-1], places, side="right")
+    return np.asarray(values[order[at]])
+
+
+def median(values: Floats, mass: Floats | Integers | None) -> float:
+    """The median of the cases."""
+    n = len(values) if mass is None else mass.sum()
+    return float(order_statistics(values, mass, np.array([(n - 1) // 2, n // 2])).mean())

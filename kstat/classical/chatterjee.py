@@ -6,11 +6,12 @@ import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.classical.laws import Normal, Sidedness
-from kstat.classical.orders import Mass, Orders, spelt_out
+from kstat.classical.orders import Mass, Orders
 from kstat.classical.runner import ClassicalTest
 from kstat.classical.sample import Sample
 from kstat.codes import dense_codes, owners
 from kstat.errors import KstatError
+from kstat.masses import spelt_out
 from kstat.results import About
 from kstat.runtime import cost
 

@@ -35,7 +35,7 @@ from kstat.classical.ranks import (
     rank_sum_law,
 )
 from kstat.classical.welch import has_rough_df, welch_f, welch_t
-from kstat.codes import dense_codes
+from kstat.codes import dense_codes, indicators
 from kstat.nulls.spectral import SMALLEST_P
 from kstat.runtime import checkpoint, compiled, parallel_map, spans
 
@@ -85,7 +85,7 @@ class Grouped:
 
     def __init__(self, values: Floats, labels: Integers) -> None:
         self.values, self.labels = values, labels
-        self._members = np.equal.outer(np.arange(labels.max() + 1), labels).astype(float)
+        self._members = indicators(labels).T
         absent = np.isnan(values)
         self._absent = absent if absent.any() else None
         self.sizes = self._sums(np.ones((1, len(labels))) if self._absent is None else ~absent)

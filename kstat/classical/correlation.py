@@ -23,17 +23,10 @@ from kstat.classical.laws import (
     is_pooling_safe,
     studentised,
 )
-from kstat.classical.orders import Orders, spelt_out
+from kstat.classical.orders import Orders
 from kstat.classical.runner import ClassicalTest, run
 from kstat.classical.sample import Sample, columns_of, level_order
-from kstat.classical.scores import (
-    mass_at,
-    median,
-    orthonormal,
-    rank_shares,
-    total,
-    unit_range,
-)
+from kstat.classical.scores import mass_at, orthonormal, rank_shares, total, unit_range
 from kstat.classical.survey import survey_correlation
 from kstat.codes import are_levels, midranks
 from kstat.errors import KstatError
@@ -42,7 +35,7 @@ from kstat.inference.call import Call, light_entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, Cluster, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrX
-from kstat.masses import weighed
+from kstat.masses import median, spelt_out, weighed
 from kstat.results import About, HTest
 from kstat.runtime import cost
 
@@ -154,7 +147,7 @@ def correlate(
     call: Call, model: ModelFrame, method: str = "pearson", alternative: str = "two.sided"
 ) -> HTest:
     """`cor_test` on a model frame."""
-    given = model.given.variables if model.given else ()
+    given = model.given_variables
     numbers, within = Block(tuple([v for v in given if not v.is_categorical])), model
     if numbers.variables:
         if method in ("kendall", "xi"):

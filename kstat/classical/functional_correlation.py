@@ -11,6 +11,7 @@ from kstat.classical.orders import Orders
 from kstat.classical.runner import ClassicalTest, run
 from kstat.classical.sample import Sample
 from kstat.classical.scores import orthonormal, rank_shares, total
+from kstat.codes import indicators
 from kstat.errors import KstatError
 from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
@@ -127,10 +128,10 @@ def _functions(sample: Sample, side: int, size: int, degree: int) -> Floats:
     knots = np.pad(np.linspace(0, 1, size - degree + 1), degree, mode="edge")
     splines = BSpline(knots, np.eye(size), degree)
     # Each set of functions adds up to a constant, so its first can go.
-    parts = [
+    parts: list[Floats] = [
         splines(rank_shares(column, sample.strata, sample.mass))[:, 1:] for column in columns.T
     ]
-    parts.append(np.eye(levels)[codes, 1:])
+    parts.append(indicators(codes)[:, 1:])
     basis = orthonormal(np.hstack(parts), sample.strata, sample.mass)
     if basis.shape[1] == 0:
         raise KstatError(f"{sample.name(side)} lies within one spline; raise n_basis or degree")

@@ -14,17 +14,11 @@ from scipy.special import ndtri
 
 from kstat.arrays import Floats, Integers
 from kstat.classical.laws import LEAST_EVIDENCE, LEAST_INFLATION, Sidedness
-from kstat.classical.orders import Mass, spelt_out
+from kstat.classical.orders import Mass
 from kstat.classical.sample import Sample
-from kstat.classical.scores import (
-    FAR,
-    mass_at,
-    order_statistics,
-    rounding_error,
-    snapped,
-    within_reach,
-)
+from kstat.classical.scores import FAR, mass_at, rounding_error, snapped, within_reach
 from kstat.codes import dense_codes
+from kstat.masses import order_statistics, spelt_out
 from kstat.results import Interval
 
 MOST_LISTED, PROBES = 2**17, 2**15

@@ -3,8 +3,9 @@
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.classical.orders import Mass, Orders, spelt_out
+from kstat.classical.orders import Mass, Orders
 from kstat.codes import dense_codes, owners
+from kstat.masses import spelt_out
 from kstat.runtime import compiled
 
 

@@ -12,7 +12,7 @@ from scipy.special import digamma
 
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_whole
-from kstat.classical.orders import Mass, Orders, spelt_out
+from kstat.classical.orders import Mass, Orders
 from kstat.classical.runner import ClassicalTest, run
 from kstat.classical.sample import Sample
 from kstat.classical.scores import points_and_slack, rounding_error
@@ -22,6 +22,7 @@ from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrX
+from kstat.masses import spelt_out
 from kstat.results import About, HTest
 from kstat.runtime import checkpoint, compiled, cost, spans
 

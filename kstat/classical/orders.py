@@ -125,11 +125,6 @@ def unmoved(n: int, mass: Mass = None) -> Orders:
     return Orders(np.arange(n)[None], mass=None if mass is None else mass[None])
 
 
-def spelt_out(mass: Mass | Integers, shape: int | tuple[int, ...]) -> Floats:
-    """The masses, or ones."""
-    return np.ones(shape) if mass is None else np.ascontiguousarray(mass, dtype=float)
-
-
 def lined_up(values: NDArray[Any], places: Integers) -> NDArray[Any]:
     """For each row of a batch of places, the values with the i-th put in the i-th place."""
     lines = np.empty(places.shape, dtype=values.dtype)

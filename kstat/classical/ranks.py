@@ -12,7 +12,7 @@ from kstat.arrays import Floats, Integers
 from kstat.checks import require_flag
 from kstat.classical.hodges_lehmann import PairwiseSums, shift_fields
 from kstat.classical.laws import Alternative, ChiSquare, Nonnormality, Normal, Sidedness
-from kstat.classical.orders import Mass, spelt_out
+from kstat.classical.orders import Mass
 from kstat.classical.runner import ClassicalTest, fixed, run, sign_flips
 from kstat.classical.sample import Sample
 from kstat.classical.scores import (
@@ -31,6 +31,7 @@ from kstat.inference.call import Call, light_entry_point
 from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, NaAction, NullChoice, Seed
 from kstat.inference.samples import FormulaOrGroup, Values
+from kstat.masses import spelt_out
 from kstat.render.numbers import number
 from kstat.results import About, HTest
 

@@ -23,11 +23,11 @@ import numpy as np
 from scipy import sparse, special
 
 from kstat.arrays import Floats, Integers
-from kstat.classical.orders import spelt_out
 from kstat.classical.sample import Sample
 from kstat.classical.scores import RANK_FLOOR, centred
-from kstat.codes import cross_table, dense_codes, one_hot
+from kstat.codes import cross_table, dense_codes, one_hot, summing_matrix
 from kstat.kernels.pca import whitening
+from kstat.masses import spelt_out
 from kstat.results import About
 from kstat.runtime import require_memory
 
@@ -74,8 +74,7 @@ class Units:
     @cached_property
     def adding(self) -> sparse.csr_array:
         """The matrix that adds values of the rows over the cases of one unit."""
-        entries = self.counts / self.copies[self.codes], (self.codes, np.arange(len(self.codes)))
-        return sparse.csr_array(entries, shape=(len(self.copies), len(self.codes)))
+        return summing_matrix(self.codes, self.counts / self.copies[self.codes], len(self.copies))
 
     def take(self, rows: Integers) -> "Units":
         """Some rows, among the same units."""

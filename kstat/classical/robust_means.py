@@ -16,7 +16,7 @@ from kstat.classical.mean_results import (
     require_residuals,
     t_statistic,
 )
-from kstat.classical.orders import Orders, Permuted, spelt_out
+from kstat.classical.orders import Orders, Permuted
 from kstat.classical.robust import (
     LEAST_KEPT,
     LINEARISED,
@@ -29,9 +29,10 @@ from kstat.classical.robust import (
 from kstat.classical.runner import ClassicalTest, fixed, sign_flips
 from kstat.classical.sample import Sample
 from kstat.classical.scores import centred, orthonormal, peak, total, unit_range
-from kstat.codes import are_levels, cross_table, dense_codes, stratum_means
+from kstat.codes import are_levels, cross_table, dense_codes, indicators, stratum_means
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
+from kstat.masses import spelt_out
 from kstat.results import About
 from kstat.runtime import cost, require_memory
 
@@ -62,7 +63,7 @@ def split_covariates(model: ModelFrame) -> tuple[ModelFrame, Floats | None]:
 
     Beside numbers all terms are additive, so only the category with the most levels makes strata.
     """
-    given = model.given.variables if model.given else ()
+    given = model.given_variables
     if not any(variable.kind == "numeric" for variable in given):
         return model, None
     factors = [variable for variable in given if variable.is_categorical]
@@ -77,7 +78,7 @@ def split_covariates(model: ModelFrame) -> tuple[ModelFrame, Floats | None]:
 def _columns(variable: Variable, model: ModelFrame) -> Floats:
     name, values = variable.name, variable.values
     if variable.is_categorical:
-        return np.asarray(variable.codes[:, None] == np.arange(1, len(variable.levels)), float)
+        return indicators(variable.codes)[:, 1:]
     if variable.kind != "numeric":
         raise KstatError(f"t_test adjusts for numbers and categories, and {name} is neither")
     if values.shape[1] == 1 and not (values % 1).any() and are_levels(values, model.n / 1.5):
@@ -118,8 +119,7 @@ def adjusted(sample: Sample, covariates: Floats | None, is_pooled: bool) -> Clas
     units, strata, k = Units.of(sample), sample.strata, len(sample.levels)
     require_memory(40.0 * sample.n * k, "the groups' indicators", "use kernel_test")
     z = orthonormal(sample.y[:, :0] if covariates is None else covariates, strata, units.mass)
-    indicators = np.asarray(sample.labels[:, None] == np.arange(k - 1), dtype=float)
-    x, to_x = _left_of(sample, 1, indicators, z, units.mass)
+    x, to_x = _left_of(sample, 1, indicators(sample.labels)[:, :-1], z, units.mass)
     y, to_y = _left_of(sample, 0, sample.y, z, units.mass)
     residual = require_residuals(sample, y.shape[1], x.shape[1] + z.shape[1])
     fit = RobustFit(units, strata, z, x, y)

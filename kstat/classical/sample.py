@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_number
 from kstat.classical.laws import Sidedness
-from kstat.classical.orders import Mass, Orders, Permuted, spelt_out, unmoved
+from kstat.classical.orders import Mass, Orders, Permuted, unmoved
 from kstat.classical.scores import centred, rounding_error, snapped, within_reach
 from kstat.codes import dense_codes, midranks
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.inference.call import Call
 from kstat.inference.scheme import is_categorical, masses_of, strata_of
-from kstat.masses import mass_of, weighed
+from kstat.masses import mass_of, spelt_out, weighed
 from kstat.render.text import LONGEST_LINE, abridged
 from kstat.results.groups import group_label
 from kstat.runtime import require_memory

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from scipy.linalg import orth
 
 from kstat.arrays import Floats, Integers
-from kstat.classical.orders import Mass, Orders, Permuted, spelt_out
+from kstat.classical.orders import Mass, Orders, Permuted
 from kstat.codes import cross_table, extremes, midranks
 from kstat.kernels.pca import whitening
+from kstat.masses import spelt_out
 
 # An infinity that can be subtracted: two of them differ by 0, and no finite value moves one.
 FAR = 1e300
@@ -30,22 +31,6 @@ def total(values: NDArray[Any], mass: Mass) -> float:
 def mass_at(mass: Mass, rows: NDArray[Any]) -> Mass:
     """The masses of some rows."""
     return None if mass is None else mass[rows]
-
-
-def order_statistics(values: Floats, mass: Mass, places: NDArray[Any]) -> Floats:
-    """The values at these places among the sorted cases, counted from 0."""
-    if mass is None:
-        places = places.astype(np.intp)
-        return np.asarray(np.partition(values, places)[places])
-    order = np.argsort(values)
-    at = np.searchsorted(mass[order].cumsum()[:-1], places, side="right")
-    return np.asarray(values[order[at]])
-
-
-def median(values: Floats, mass: Mass) -> float:
-    """The median of the cases."""
-    n = len(values) if mass is None else mass.sum()
-    return float(order_statistics(values, mass, np.array([(n - 1) // 2, n // 2])).mean())
 
 
 def ranks(values: NDArray[Any], strata: Integers, mass: Mass = None) -> Floats:

@@ -27,7 +27,7 @@ from kstat.classical.robust import (
 from kstat.classical.runner import ClassicalTest, fixed
 from kstat.classical.sample import Sample
 from kstat.classical.scores import orthonormal
-from kstat.codes import dense_codes, rows_by_code
+from kstat.codes import dense_codes, indicators, rows_by_code
 from kstat.errors import KstatError
 from kstat.results import About
 from kstat.runtime import require_memory
@@ -160,7 +160,7 @@ def rao_scott(
     for rows in tables:
         own, strata = units.take(rows), dense_codes(sample.strata[rows])
         levels = (dense_codes(side[rows]) for side in (y, x))
-        u, v = (orthonormal(np.eye(c.max() + 1)[c, 1:], strata, own.mass) for c in levels)
+        u, v = (orthonormal(indicators(c)[:, 1:], strata, own.mass) for c in levels)
         if u.size and v.size:
             _require_shared_weight(own, strata)
             parts.append(Products.of(own, strata, u[:, :0], u, v))

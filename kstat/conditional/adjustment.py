@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import dense_codes, rank_quantiles
+from kstat.codes import dense_codes, indicators, rank_quantiles
 from kstat.conditional.arrangement import Arrangement, as_columns, table_of
 from kstat.conditional.figures import AdjustedSide, conditional_figures
 from kstat.conditional.residuals import Residuals, column_residuals, kernel_residuals
@@ -27,7 +27,6 @@ from kstat.kernels import Linear
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.points import Points
 from kstat.masses import Masses, mass_of
-from kstat.regression.bases import indicators
 from kstat.regression.canonical import by_first_row
 from kstat.regression.covariates import Covariates, Regressor
 from kstat.regression.projection import cbind, standardised
@@ -230,7 +229,7 @@ class Adjustment:
                     f"{self.z.name} explains nearly all of {block.name}, so little of it is "
                     "left to test, and a large p-value says little."
                 )
-        given = self.model.given.variables if self.model.given else ()
+        given = self.model.given_variables
         for variable in (each for each in given if each.kind == "numeric"):
             pairs = product(self.z.labels, variable.values.T)
             if any(

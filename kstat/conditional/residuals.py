@@ -11,7 +11,7 @@ from numpy.polynomial.chebyshev import chebvander
 from scipy.special import ndtri
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import rank_quantiles
+from kstat.codes import indicators, rank_quantiles
 from kstat.conditional.features import (
     MOST_LEVERAGE,
     ColumnFit,
@@ -24,7 +24,7 @@ from kstat.conditional.neighbours import NeighbourGraph
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.points import Points
 from kstat.kernels.radial import Gaussian
-from kstat.regression.bases import eigenfunctions, indicators, principal_components
+from kstat.regression.bases import eigenfunctions, principal_components
 from kstat.regression.canonical import MixedTable
 from kstat.regression.covariates import Covariates
 from kstat.regression.projection import Projection, cbind, crossprod, squares, standardised

@@ -103,7 +103,7 @@ def overlap_figure(comparison: Comparison, labels: list[str]) -> Figure:
     """The propensities of the scarcest groups: among their own rows, and among the others."""
     assert comparison.adjustment is not None
     population, codes = comparison.population, comparison.groups.values
-    mass, is_pair = population.counts * population.shares, len(labels) == 2
+    mass, is_pair = population.row_shares, len(labels) == 2
     chosen = (
         [1] if is_pair else np.sort(np.argsort(-comparison.scarcity, stable=True)[:MOST_PANELS])
     )

@@ -13,7 +13,7 @@ from kstat.conditional import require_use_of_regressor
 from kstat.conditional.arrangement import as_columns
 from kstat.contrasts.figures import differences_figure, distributions_figure, overlap_figure
 from kstat.errors import KstatError
-from kstat.estimation.comparison import NOTED_SHARE, Comparison, Response, effective_size
+from kstat.estimation.comparison import NOTED_SHARE, Comparison, Response
 from kstat.estimation.differences import QUANTILES, Estimates
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.inference.call import Call, entry_point
@@ -290,7 +290,7 @@ def _result(
         summary=_summary(parts, given, model.weights is not None),
         facts=(
             *_facts(parts, labels, level),
-            rows_fact(used.cases, model.n_dropped, effective_size(used), noun(model)),
+            rows_fact(used.cases, model.n_dropped, used.effective_size, noun(model)),
         ),
         notes=(
             *model.notes,

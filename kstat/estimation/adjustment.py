@@ -11,12 +11,11 @@ from functools import cached_property
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import cross_table, dense_codes, stratum_means
+from kstat.codes import cross_table, dense_codes, indicators, stratum_means
 from kstat.errors import KstatError
 from kstat.estimation.means import OutcomeModel, Population
 from kstat.formula import Block, Variable
 from kstat.kernels.points import Points
-from kstat.regression.bases import indicators
 from kstat.regression.canonical import MixedTable, rescaled, winsorised
 from kstat.regression.covariates import MOST_INDICATORS, Covariates, Regressor
 from kstat.regression.projection import (
@@ -174,7 +173,7 @@ class Adjustment:
     def propensities(self) -> Floats:
         """The chance of each group at each row's z: a ridge logistic regression, group by group."""
         population = self.population
-        mass = population.counts * population.shares
+        mass = population.row_shares
         if self._cells is not None:
             table = cross_table(self._cells, self.groups, mass)
             return np.asarray(table / table.sum(axis=1, keepdims=True))[self._cells]
@@ -197,7 +196,7 @@ class Adjustment:
 
     def bounded_propensity(self, group: int) -> Floats:
         """The group's propensity, kept from the values that would let one row outweigh the rest."""
-        usual = (self.population.counts * self.population.shares) @ (self.groups == group)
+        usual = self.population.row_shares @ (self.groups == group)
         return np.asarray(np.maximum(self.propensities[:, group], usual / MOST_WEIGHT))
 
     def outcome_model(self, response: Floats) -> tuple[OutcomeModel, Floats]:

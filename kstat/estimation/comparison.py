@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import cross_table, dense_codes, rows_by_code
+from kstat.codes import cross_table, dense_codes, indicators, rows_by_code
 from kstat.errors import KstatError, first_few
 from kstat.estimation.adjustment import Adjustment, matched_sets
 from kstat.estimation.differences import Distribution, Estimates, Means, simultaneous_tail
 from kstat.estimation.means import GroupMean, Population
 from kstat.formula import ModelFrame, Variable
-from kstat.masses import Masses
-from kstat.regression.bases import indicators
+from kstat.masses import spelt_out
 from kstat.regression.covariates import Regressor
 
 # A group is scarce at a value of z where it is this much rarer than overall. For two equal groups
@@ -77,7 +76,7 @@ class Comparison:
         """For each group, the share of the population at whose z it is scarce."""
         if self.adjustment is None or (self.adjustment.sets and self.adjustment.is_saturated):
             return np.zeros(len(self.members))
-        mass = self.population.counts * self.population.shares
+        mass = self.population.row_shares
         usual = np.bincount(self.groups.values, mass)
         return np.asarray(mass @ (self.adjustment.propensities < SCARCE * usual))
 
@@ -128,22 +127,9 @@ class Comparison:
 
 
 def _population(model: ModelFrame) -> Population:
-    counts, weights = (
-        np.ones(model.n) if each is None else each.astype(float)
-        for each in (model.counts, model.weights)
-    )
+    counts, weights = (spelt_out(each, model.n) for each in (model.counts, model.weights))
     clusters = model.cluster.values if model.cluster else None
     return Population(counts, weights / weights.max(), clusters)
-
-
-def effective_size(model: ModelFrame) -> float | None:
-    """Kish's (Σw)²/Σw², if there are weights."""
-    if model.partitions:
-        return model.partitions.n_effective
-    if model.weights is None:
-        return None
-    masses = Masses.of(model.counts, model.weights)
-    return masses.effective_size if masses else float(model.n)
 
 
 def _matched(model: ModelFrame, sets: Variable, counts: Floats) -> tuple[ModelFrame, Integers]:

@@ -38,6 +38,11 @@ class Population:
         """Each case's share of the population."""
         return np.asarray(self.weights / (self.counts @ self.weights))
 
+    @property
+    def row_shares(self) -> Floats:
+        """The share of all the cases of each row."""
+        return self.counts * self.shares
+
     @cached_property
     def repeats(self) -> Floats:
         """How many independent units each row of `by_unit` stands for."""
@@ -120,7 +125,7 @@ class GroupMean:
         self._design = design = model.functions[rows] - self._centres[strata]
         gram = crossprod(design * np.sqrt(mass)[:, None]) + np.diag(model.penalties)
         self._root = np.linalg.inv(np.linalg.cholesky(gram)).T
-        everyone = population.counts * population.shares
+        everyone = population.row_shares
         sizes = np.bincount(model.strata, everyone)
         imbalance = everyone @ model.functions - sizes @ self._centres
         whitened = design @ self._root

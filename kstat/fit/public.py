@@ -27,6 +27,7 @@ from kstat.inference.samples import FormulaOrSample
 from kstat.inference.scheme import ResamplingScheme
 from kstat.inference.statistic import Statistic
 from kstat.kernels.pca import principal_axes
+from kstat.masses import spelt_out
 from kstat.render.numbers import count, listing, number
 from kstat.results import About, Details, HTest, NullDistribution, Question
 
@@ -167,7 +168,7 @@ class _Sample:
         self.call, self.model = call, model
         self.names = [name for variable in variables for name in variable.column_names]
         self.values = np.hstack([variable.values for variable in variables])
-        self.counts = np.ones(model.n) if model.counts is None else model.counts.astype(float)
+        self.counts = spelt_out(model.counts, model.n)
 
     def against_family(self, family: Family) -> HTest:
         self._require_rows(len(family.free))

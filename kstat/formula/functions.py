@@ -16,6 +16,7 @@ from kstat.arrays import Floats, Integers
 from kstat.errors import KstatError, first_few
 from kstat.formula.columns import ISO_DATE, RawColumn
 from kstat.formula.terms import Constant, Expression, FunctionCall, Name
+from kstat.masses import median
 
 # An array, a pandas Categorical of labels, or a constant.
 Value = Any
@@ -84,9 +85,7 @@ def _sd(array: Floats, counts: Integers | None) -> Value:
 def _median(array: Floats, counts: Integers | None) -> Value:
     if counts is None or np.isnan(array).any():
         return np.median(array, axis=0)
-    values, below = _sorted(array, counts)
-    middle = ((below[1:] <= (counts.sum() - k) // 2).sum(axis=0, keepdims=True) for k in (0, 1))
-    return np.mean([np.take_along_axis(values, at, axis=0)[0] for at in middle], axis=0)
+    return np.apply_along_axis(median, 0, array, counts)[()]
 
 
 def _are_exact(left: Value, right: Value) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.errors import KstatError
+from kstat.masses import spelt_out
 from kstat.runtime import require_memory
 
 _OF_ABUNDANCES = ("bray", "jaccard", "hellinger", "jensenshannon")
@@ -75,7 +76,7 @@ def _pairs(name: str, metric: str, points: Floats, counts: Integers | None) -> F
         points, metric = np.sqrt(points / points.sum(axis=1, keepdims=True)), "euclidean"
     if metric in ("seuclidean", "mahalanobis"):
         points = points - np.average(points, axis=0, weights=counts)
-        sizes = np.ones(len(points)) if counts is None else counts
+        sizes = spelt_out(counts, len(points))
         roots = np.sqrt(sizes / (sizes.sum() - 1))[:, None]
         points = points / np.linalg.norm(roots * points, axis=0)
         if metric == "mahalanobis" and np.isfinite(points).all():

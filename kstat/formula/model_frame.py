@@ -13,6 +13,7 @@ from kstat.codes import dense_codes, midranks_of
 from kstat.errors import KstatError
 from kstat.formula.columns import name_level
 from kstat.formula.terms import Term
+from kstat.masses import Masses
 from kstat.runtime.partitions import Partitions
 
 Kind = Literal["numeric", "ordinal", "nominal", "text", "gram", "dist"]
@@ -127,6 +128,11 @@ class Block:
         return all(variable.kind == "nominal" for variable in self.variables)
 
     @property
+    def is_categorical(self) -> bool:
+        """Whether every variable holds levels, ordered or not."""
+        return all(variable.is_categorical for variable in self.variables)
+
+    @property
     def has_columns(self) -> bool:
         """Whether every variable holds numbers or levels."""
         return all(variable.has_columns for variable in self.variables)
@@ -214,6 +220,21 @@ class ModelFrame:
         if self.counts is None:
             return self.weights
         return self.counts * (1.0 if self.weights is None else self.weights)
+
+    @property
+    def effective_size(self) -> float | None:
+        """Kish's (Σw)²/Σw², if there are weights."""
+        if self.partitions:
+            return self.partitions.n_effective
+        if self.weights is None:
+            return None
+        masses = Masses.of(self.counts, self.weights)
+        return masses.effective_size if masses else float(self.n)
+
+    @property
+    def given_variables(self) -> tuple[Variable, ...]:
+        """Those behind the bar, if any."""
+        return self.given.variables if self.given else ()
 
     @property
     def has_independent_rows(self) -> bool:

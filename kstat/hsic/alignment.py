@@ -14,7 +14,7 @@ from kstat.formula import Block, ModelFrame, Variable
 from kstat.grams.centred import Strata
 from kstat.inference.scheme import masses_of
 from kstat.kernels.scaling import far_bounds
-from kstat.masses import mass_of, quantiles
+from kstat.masses import mass_of, quantiles, spelt_out
 
 # A column with so few values is better left on them, where the strata's rows tie. With as many
 # as FEW_LEVELS, few rows tie. Set by judgement.
@@ -24,7 +24,7 @@ TIED_VALUES = 8
 def aligned(model: ModelFrame, strata: Strata) -> ModelFrame:
     """The frame with its numeric columns shifted, stratum by stratum, towards their median."""
     mass = mass_of(masses_of(model))
-    mass = np.ones(model.n) if mass is None else mass
+    mass = spelt_out(mass, model.n)
 
     def shifted(variable: Variable) -> Variable:
         if variable.kind != "numeric":

@@ -14,6 +14,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels, dense_codes, owners, stratum_means
 from kstat.formula import Block, ModelFrame, as_groups
 from kstat.kernels.cells import Cells
+from kstat.masses import spelt_out
 from kstat.runtime.partitions import Partitions
 
 # These trade power for time. They are set by judgement, and checked in `benchmarks/partitions`.
@@ -223,7 +224,7 @@ def _width(block: Block) -> int:
 def _tabulated(piece: ModelFrame, y: Rounding, x: Rounding, layers: int, unit: float) -> Table:
     (left, right, *_), strata = piece.blocks, strata_in(piece)
     keys = (y(left, strata) * x.count + x(right, strata)) * layers + strata
-    terms = [np.ones(piece.n) if piece.counts is None else piece.counts * 1.0]
+    terms = [spelt_out(piece.counts, piece.n)]
     if piece.weights is not None:
         weights = piece.weights / unit
         terms += [terms[0] * weights, terms[0] * weights**2]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from kstat.checks import is_among
-from kstat.estimation.comparison import effective_size
 from kstat.formula import ModelFrame
 from kstat.grams.routes import BlockPair
 from kstat.inference.call import Call
@@ -74,7 +73,7 @@ def build_result(
         n=model.cases if model.partitions is None else model.partitions.n,
         n_dropped=model.n_dropped,
         noun=noun(model),
-        n_effective=effective_size(observed or model),
+        n_effective=(observed or model).effective_size,
         null=null,
         question=replace(asks or question(model, groups, aspect), claim=claim),
         notes=(*model.notes, *details.notes, *[FLOOR_NOTE] * null.is_at_design_floor),

@@ -270,8 +270,7 @@ def with_cases_as_needed(model: ModelFrame) -> ModelFrame:
 
 def is_categorical(model: ModelFrame) -> bool:
     """Whether what stands behind the bar makes strata."""
-    given = model.given
-    return given is not None and all(v.is_categorical for v in given.variables)
+    return model.given is not None and model.given.is_categorical
 
 
 def strata_of(model: ModelFrame, test: str) -> tuple[ModelFrame, Strata | None]:

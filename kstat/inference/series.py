@@ -35,7 +35,7 @@ class Series:
                 f"a series in {time.name} needs {FEWEST_TIMES} rows or more; found {model.n}"
             )
         moments, single = dense_codes(time.values[:, 0]), np.zeros(model.n, dtype=np.intp)
-        given = () if model.given is None else model.given.variables
+        given = model.given_variables
         factors = [v.codes for v in given if v.is_categorical]
         if moments.max() + 1 == model.n:
             strata = dense_codes(single, *factors)

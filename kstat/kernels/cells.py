@@ -12,6 +12,7 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.kernels.scaling import normal_scores
+from kstat.masses import spelt_out
 from kstat.runtime import checkpoint, compiled
 
 
@@ -32,7 +33,7 @@ class Cells:
     @classmethod
     def of(cls, values: Floats, depth: int, mass: Floats | None = None) -> "Cells":
         """At most 2^depth cells for the rows of ``values``."""
-        mass = np.ones(len(values)) if mass is None else mass
+        mass = spelt_out(mass, len(values))
         left = np.array([normal_scores(column, mass) for column in values.T])
         rows, nodes = np.arange(len(values)), np.zeros(len(values), np.intp)
         columns, cuts, total = np.zeros(2**depth, np.intp), np.full(2**depth, -np.inf), 0.0

@@ -4,7 +4,6 @@ To permute the cases of one side is to draw a contingency table with the same ma
 are drawn in turn, each from the hypergeometric law that the earlier ones leave (Patefield 1981).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,8 +13,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes, owners, stratum_means
 from kstat.kernels.pca import principal_axes
 from kstat.masses import mean
-from kstat.nulls.permutations import BATCH_VALUES
-from kstat.runtime import checkpoint, cost, require_memory, seeded_map, spans
+from kstat.runtime import checkpoint, cost, require_memory
 
 # NumPy's hypergeometric sampler takes fewer cases than this.
 LARGEST_URN = 10**9
@@ -85,18 +83,6 @@ def cross_tables(
     tables = np.zeros(shape, dtype=np.int64)
     np.add.at(tables, (strata, y, x), 1 if counts is None else counts)
     return tables
-
-
-def table_draws(
-    statistic: Callable[[Integers], Floats], table: Integers, count: int, rng: np.random.Generator
-) -> Floats:
-    """A function of a batch of tables: at this one, and then at ``count`` `random_tables`."""
-
-    def values(batch: slice, stream: np.random.Generator) -> Floats:
-        return statistic(random_tables(table, batch.stop - batch.start, stream))
-
-    batches = spans(count, max(16, 4 * BATCH_VALUES // table.size))
-    return np.concatenate([statistic(table[None]), *seeded_map(values, batches, rng, "Tables")])
 
 
 def table_seconds(cells: int, count: int) -> float:

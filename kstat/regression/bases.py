@@ -8,6 +8,7 @@ from math import comb
 import numpy as np
 
 from kstat.arrays import Floats, Integers
+from kstat.codes import indicators
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.features import feature_map
 from kstat.kernels.pca import leading_axes
@@ -49,11 +50,6 @@ def cosines(column: Floats, count: int) -> Floats:
 def products(left: Floats, right: Floats) -> Floats:
     """Each column on the left times each on the right: the row-wise Kronecker product."""
     return np.asarray((left.T[:, None] * right.T).reshape(-1, len(left)).T)
-
-
-def indicators(codes: Integers, rows: Rows = slice(None)) -> Floats:
-    """On these rows, a column for each level: 1 on that level's rows and 0 elsewhere."""
-    return np.asarray(codes[rows] == np.arange(codes.max() + 1)[:, None], dtype=float).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,11 +17,11 @@ import numpy as np
 from scipy import special
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import are_levels, dense_codes, stratum_means
+from kstat.codes import are_levels, dense_codes, indicators, stratum_means
 from kstat.errors import KstatError
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.points import Points, Rows
-from kstat.regression.bases import POLYNOMIALS, damped_polynomials, eigenfunctions, indicators
+from kstat.regression.bases import POLYNOMIALS, damped_polynomials, eigenfunctions
 from kstat.regression.canonical import (
     MixedTable,
     canonical,

@@ -19,6 +19,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.kernels.points import Points, Rows, even_ranks
+from kstat.masses import spelt_out
 from kstat.regression.bases import additive_basis, basis_by_level, cosines, products
 from kstat.regression.canonical import rescaled, unskewed, winsorised
 from kstat.regression.network import network
@@ -269,7 +270,7 @@ class Moments:
         """Take in more rows, in place."""
         rooted = values if mass is None else values * np.sqrt(mass)[:, None]
         self.gram[:] += crossprod(rooted)
-        mass = np.ones(len(cells)) if mass is None else mass
+        mass = spelt_out(mass, len(cells))
         _add_by_cell(np.ascontiguousarray(values.T), cells, mass, self.totals)
         self.sizes[:] += np.bincount(cells, mass, len(self.sizes))
         return self

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kstat.arrays import Floats, Integers
+from kstat.codes import indicators
 from kstat.kernels.points import Rows
-from kstat.regression.bases import indicators
 from kstat.regression.canonical import MixedTable, canonical, row_key
 from kstat.regression.covariates import Covariates
 from kstat.regression.projection import (

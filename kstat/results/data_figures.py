@@ -10,7 +10,6 @@ from scipy.special import chdtri, ndtri
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import centred, dense_codes, midranks
-from kstat.estimation.comparison import effective_size
 from kstat.formula import Block, ModelFrame, Variable, as_groups
 from kstat.masses import weighed
 from kstat.render.figures import (
@@ -271,7 +270,7 @@ def data_figures(model: ModelFrame, *, groups: bool = False) -> Figures:
 def sides(model: ModelFrame, *, groups: bool) -> list[list[Column]]:
     """The columns of each block; with ``groups``, the second is read as groups."""
     mass = model.mass
-    if mass is not None and (size := effective_size(model)):
+    if mass is not None and (size := model.effective_size):
         mass = mass * (size / mass.sum())
     found = (columns(b, groups=groups and at == 1, mass=mass) for at, b in enumerate(model.blocks))
     unit = noun(model)
@@ -280,7 +279,7 @@ def sides(model: ModelFrame, *, groups: bool) -> list[list[Column]]:
 
 def _weighting(model: ModelFrame) -> str:
     """What a caption must add under weights."""
-    size = effective_size(model)
+    size = model.effective_size
     return (
         f" The {noun(model)}s are weighted, and count as {size:,.0f}, their effective number."
         if size
@@ -341,7 +340,7 @@ def _is_named(model: ModelFrame) -> bool:
 def _within_strata(given: Block, y: Column, groups: Column) -> tuple[Panel, str] | None:
     """Two groups' means, joined by a line in each stratum or pair that holds both."""
     is_fit = len(groups.levels) == 2 and len(y.levels) in (0, 2)
-    if not is_fit or not all(v.is_categorical for v in given.variables):
+    if not is_fit or not given.is_categorical:
         return None
     strata = as_groups(given)
     cells, size = 2 * strata.values.astype(np.intp) + groups.values, 2 * len(strata.levels)
@@ -378,7 +377,7 @@ def _direction(model: ModelFrame, y: Column, x: Column, choices: int) -> str:
     """The trend of a pair, within any strata. A principal coordinate has no direction."""
     given, lead = model.given, f"In these {y.noun}s"
     is_named = all(v.recipe is not None for block in model.blocks for v in block.variables)
-    if not is_named or (given and not all(v.is_categorical for v in given.variables)):
+    if not is_named or (given and not given.is_categorical):
         return ""
     strata = None if given is None else as_groups(given).values
     clause = trend(y, x, (y.name, x.name), choices, strata)

@@ -15,7 +15,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import centred, dense_codes
 from kstat.formula import Block, ModelFrame, Variable, as_groups
 from kstat.kernels.pca import double_centre
-from kstat.masses import quantiles
+from kstat.masses import quantiles, spelt_out
 from kstat.render.numbers import number, percent
 from kstat.results.wording import level_label, plain
 
@@ -132,9 +132,7 @@ def landmarks(order: Integers, mass: Floats | None) -> Integers:
 def inner_products(variable: Variable, mass: Floats | None) -> tuple[Integers, Floats]:
     """A matrix's landmarks, whatever the order of its rows, and each row's products with them."""
     values = variable.values
-    rows = landmarks(
-        np.argsort(values @ np.ones(len(values)) if mass is None else values @ mass), mass
-    )
+    rows = landmarks(np.argsort(values @ spelt_out(mass, len(values))), mass)
     return rows, values[:, rows] if variable.kind == "gram" else -0.5 * values[:, rows] ** 2
 
 

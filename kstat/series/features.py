@@ -51,7 +51,7 @@ class SeriesData:
                 f'{call.name} needs a formula with one side, as in "~ x"; to relate two series, '
                 'use kernel_test("y ~ lag(x) | lag(y)", data, time=...)'
             )
-        given = () if model.given is None else model.given.variables
+        given = model.given_variables
         if other := next((v for v in given if not v.is_categorical), None):
             raise KstatError(
                 f"{call.name} conditions on categories only, and {other.name} is {other.kind}; "
@@ -133,7 +133,7 @@ class SeriesData:
         """The rows by series and time, the steps from each to the next, the number of series, and
         notes. Lags count as in ``lag()``."""
         name, rows, moments = self.time.name, self.model.rows, dense_codes(self.time.values[:, 0])
-        given = () if self.model.given is None else self.model.given.variables
+        given = self.model.given_variables
         members = series_of(moments, [], [variable.codes for variable in given])
         if members is None:
             raise KstatError(

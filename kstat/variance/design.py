@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import summing_matrix
+from kstat.classical.scores import unit_range
+from kstat.codes import indicators, summing_matrix
 from kstat.formula import Block, Variable
-from kstat.regression.bases import indicators
 from kstat.runtime import parallel_map, require_memory, spans
 
 # As in R's lm: a column is aliased if less than this share of its length is new.
@@ -57,8 +57,7 @@ class Design:
 
     @cached_property
     def _averaging(self) -> sparse.csr_array:
-        shares = self.counts / self.sizes[self.strata]
-        return sparse.csr_array((shares, (self.strata, np.arange(len(shares)))))
+        return summing_matrix(self.strata, self.counts / self.sizes[self.strata])
 
     def centred(self, values: Floats) -> Floats:
         """Columns less their means in each stratum."""
@@ -144,9 +143,7 @@ def as_columns(variable: Variable, centre: bool = True) -> Floats:
     if variable.is_categorical:
         _require_room(len(variable.values), len(variable.levels))
         return indicators(variable.codes)
-    values = variable.values - centre * variable.values.mean(axis=0)
-    peaks = np.abs(values).max(axis=0)
-    return np.asarray(values / np.where(peaks > 0, peaks, 1))
+    return unit_range(variable.values - centre * variable.values.mean(axis=0))
 
 
 def _require_room(rows: int, width: int) -> None:

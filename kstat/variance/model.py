@@ -8,7 +8,7 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
-from kstat.formula import Block, ModelFrame, Variable, as_groups
+from kstat.formula import Block, ModelFrame, as_groups
 from kstat.grams.centred import Strata
 from kstat.inference.call import Call
 from kstat.inference.scheme import (
@@ -18,6 +18,7 @@ from kstat.inference.scheme import (
     masses_of,
     with_cases_as_needed,
 )
+from kstat.masses import spelt_out
 from kstat.results import Details
 from kstat.variance.design import Design, as_columns, fit
 from kstat.variance.response import Response, read_response
@@ -28,7 +29,7 @@ def read_left(model: ModelFrame, call: Call) -> tuple[ModelFrame, Response, floa
     """The model frame, its response centred and scaled, and the unit of that scale."""
     if model.one_sided:
         raise KstatError(f'{call.name} needs a formula with two sides, as in "y ~ group"')
-    for variable in (*model.blocks[1].variables, *(model.given.variables if model.given else ())):
+    for variable in (*model.blocks[1].variables, *model.given_variables):
         if not variable.has_columns:
             raise KstatError(
                 f"{call.name} takes numbers and categories right of the ~, and {variable.name} can "
@@ -52,14 +53,10 @@ def read_left(model: ModelFrame, call: Call) -> tuple[ModelFrame, Response, floa
 
 def bare_design(model: ModelFrame) -> Design:
     """The rows' counts, and the strata that the categories behind the bar make."""
-    levels = tuple(v for v in _given(model) if v.is_categorical)
+    levels = tuple(v for v in model.given_variables if v.is_categorical)
     strata = as_groups(Block(levels)).values if levels else np.zeros(model.n, dtype=np.intp)
-    counts = np.ones(model.n) if model.counts is None else model.counts.astype(float)
+    counts = spelt_out(model.counts, model.n)
     return Design(counts, strata, None, np.empty((model.n, 0)))
-
-
-def _given(model: ModelFrame) -> tuple[Variable, ...]:
-    return model.given.variables if model.given else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +78,7 @@ class LinearModel:
         after: Sequence[Sequence[int]],
     ) -> "LinearModel":
         """Fit each of the terms ``after`` some others, and after all that is behind the bar."""
-        given = [as_columns(v) for v in _given(model) if not v.is_categorical]
+        given = [as_columns(v) for v in model.given_variables if not v.is_categorical]
         design, bases = fit(bare_design(model), given, terms, after)
         if design.residual_df < 1:
             raise KstatError(

@@ -19,7 +19,7 @@ import numpy as np
 from scipy import sparse
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import summing_matrix
+from kstat.codes import indicators, summing_matrix
 from kstat.errors import KstatError
 from kstat.grams.dense import dense_seconds, permuted_products
 from kstat.inference.options import RESAMPLES, Options
@@ -30,7 +30,6 @@ from kstat.nulls.permutations import Permutations, grid_of, shuffles
 from kstat.nulls.resampled import SINGLE
 from kstat.nulls.spectral import Eigenvalues
 from kstat.nulls.tables import MOST_CELLS, CrossProducts, table_seconds
-from kstat.regression.bases import indicators
 from kstat.results import About, Details, NullDistribution
 from kstat.results.null import NullKind
 from kstat.runtime import cost, parallel_map, seeded_map, spans
@@ -132,7 +131,7 @@ class TermStatistic(Statistic):
             factors = np.sqrt(design.counts * self.weights / (leverages + TINY))
         else:
             units, factors = design.clusters, design.counts * np.sqrt(self.weights)[design.clusters]
-        return [sparse.csr_array((factors * column, (units, rows))) for column in self.basis.T]
+        return [summing_matrix(units, factors * column) for column in self.basis.T]
 
     def _batches(self, count: int) -> list[slice]:
         return spans(count, max(1, BATCH_VALUES // self.features[0].size))

@@ -156,7 +156,7 @@ def t_test(
     if equal_var is not None:
         require_flag("equal_var", equal_var)
     model = call.model_frame(groups=True, one_sample=True)
-    within, covariates = split_covariates(model)
+    within, covariates = (model, None) if len(model.blocks) == 1 else split_covariates(model)
     sample = Sample.of(call, model=within, groups=True, alternative=alternative, single=True)
     sample = sample.given(model.given)
     if (sample.direction.sign or mu != 0) and not _is_one_difference(sample):

@@ -89,7 +89,9 @@ class Sample:
         """One sample, as a single group."""
         [block], zeros = model.blocks, np.zeros(model.n, dtype=np.intp)
         if model.given is not None:
-            raise KstatError("one sample has nothing to compare within strata; leave the bar out")
+            raise KstatError(
+                f"one sample cannot be adjusted for {model.given.name}; leave the bar out"
+            )
         if not all(
             v.kind == "numeric" or (v.kind == "nominal" and len(v.levels) == 2)
             for v in block.variables

@@ -190,3 +190,10 @@ def test_a_doubled_tail_is_at_most_one():
     # wilcox.test(c(1, 4), c(2, 3), exact = FALSE)$p.value is 1.
     data = {"y": [1, 4, 2, 3], "g": list("aabb")}
     assert kstat.wilcox_test("y ~ g", data, null="asymptotic").null.pvalue == 1
+
+
+@pytest.mark.parametrize("given", ["x", "g", "x + g"])
+def test_one_sample_is_not_said_to_be_adjusted(given):
+    data = {"y": [1.0, 3, 2, 5, 4, 7], "x": [0.5, 0.1, 0.9, 0.4, 0.2, 0.7], "g": list("aabbab")}
+    with pytest.raises(kstat.KstatError, match="one sample cannot be adjusted"):
+        kstat.t_test(f"y ~ 1 | {given}", data)

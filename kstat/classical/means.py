@@ -159,7 +159,7 @@ def t_test(
     within, covariates = (model, None) if len(model.blocks) == 1 else split_covariates(model)
     sample = Sample.of(call, model=within, groups=True, alternative=alternative, single=True)
     sample = sample.given(model.given)
-    if (sample.direction.sign or mu != 0) and not _is_one_difference(sample):
+    if (sample.direction.sign or mu != 0) and not sample.is_one_difference:
         raise KstatError(
             "alternative and mu are for one response, in one sample or two groups; leave them out"
         )
@@ -187,10 +187,6 @@ def _run_adjusted(sample: Sample, covariates: Floats | None, equal_var: bool) ->
         "Numbers behind the bar were adjusted for by straight lines; write C(z) if z holds codes."
     )
     return run(replace(sample, y=y, x=x).noted(note), test)
-
-
-def _is_one_difference(sample: Sample) -> bool:
-    return sample.y.shape[1] == 1 and (sample.is_single or len(sample.levels) == 2)
 
 
 def _are_rare_events(sample: Sample) -> bool:
@@ -222,7 +218,7 @@ def _pooled(sample: Sample) -> ClassicalTest:
         return np.asarray(studentised(np.sqrt(trace(orders) / rank), 1) ** 2)
 
     top, bottom = columns * df, rank * (residual - columns + rank)
-    if _is_one_difference(sample):
+    if sample.is_one_difference:
         test = _student(sample, sums, residual)
     elif len(sample.levels) == 2:
         title = "Hotelling's two-sample T-squared test"
@@ -327,7 +323,7 @@ def _by_sandwich(sample: Sample, model: Sandwich) -> ClassicalTest:
     is_safe = are_responses_safe(sample)
     groups, least = len(sample.levels), model.group_df
     is_smooth = least >= max(DF_A_DIMENSION, TINY_DF * math.sqrt(groups))
-    if _is_one_difference(sample):
+    if sample.is_one_difference:
         y = sample.centred(sample.y[:, 0])
         unit = total(y * model.scores[:, 0], sample.mass) * (model.root[0, 0] - model.root[1, 0])
         excess, error = unit * found.score[0, 0], abs(unit) * math.sqrt(found.covariance[0, 0, 0])

@@ -137,7 +137,7 @@ def adjusted(sample: Sample, covariates: Floats | None, is_pooled: bool) -> Clas
 
     title = "Analysis of covariance" + " with robust errors" * (not is_pooled)
     if covariates is None:
-        is_t = k == 2 and sample.y.shape[1] == 1
+        is_t = sample.is_one_difference
         title = sample.titled("t-test" if is_t else "Wald test of means")
         title = "paired t-test" if is_t and sample.is_paired else title
     test = _judged(sample, title, fit, covariance, df, to_x / to_y, is_pooled)
@@ -201,7 +201,7 @@ def _judged(
             f"the rows or clusters are too few, or too alike, to show the variance of {d:,} "
             f"mean(s) or difference(s) of {sample.name(0)}; test fewer, or use kernel_test"
         )
-    if sample.y.shape[1] == 1 and (sample.is_single or len(sample.levels) == 2):
+    if sample.is_one_difference:
         return _one_contrast(sample, title, fit, math.sqrt(covariance[0, 0]), df, unit)
     wald = float(contrasts @ np.linalg.solve(covariance, contrasts))
     df_error = df(0) if is_pooled else max(df(wald / d) - d + 1, 1.0)

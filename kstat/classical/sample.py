@@ -106,6 +106,11 @@ class Sample:
         return len(self.model.blocks) == 1
 
     @property
+    def is_one_difference(self) -> bool:
+        """Whether there is one response, in one sample or two groups."""
+        return self.y.shape[1] == 1 and (self.is_single or len(self.levels) == 2)
+
+    @property
     def has_covariates(self) -> bool:
         """Whether numbers stand behind the bar."""
         return self.model.given is not None and not is_categorical(self.model)

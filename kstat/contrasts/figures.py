@@ -6,7 +6,7 @@ import pandas as pd
 from kstat.arrays import Floats
 from kstat.estimation.comparison import SCARCE, Comparison
 from kstat.render.figures import Axis, Band, Bars, Dots, Figure, Intervals, Layer, Line, Panel, Rule
-from kstat.render.numbers import listing, number, percent
+from kstat.render.numbers import confidence, listing, number, percent
 from kstat.results.wording import plain
 
 MOST_PANELS, MOST_CURVES, MOST_STEPS, BINS = 3, 7, 20, 25
@@ -41,7 +41,7 @@ def differences_figure(frame: pd.DataFrame, labels: dict[str, str], level: float
         across = Axis(f"{what}, less that of {labels[reference]}", limits=limits)
         panels.append(Panel(layers, across, Axis(categories=list(map(plain, names)))))
     caption = (
-        f"Each group less {labels[reference]}, with {100 * level:.6g}% intervals. To the right of "
+        f"Each group less {labels[reference]}, with {confidence(level)} intervals. To the right of "
         "the dashed line the group is higher."
     )
     if not is_shares and len(frame) > len(each) * len(others):
@@ -74,7 +74,7 @@ def distributions_figure(
                     size = number(100 * abs(most["estimate"]), 2)
                     found.append(f"{number(most['value'])} ({labels[group]}: {sign}{size} points)")
     caption = (
-        f"A curve that lies lower has higher values. Each panel's {100 * level:.6g}% bands hold at "
+        f"A curve that lies lower has higher values. Each panel's {confidence(level)} bands hold at "
         f"all of its {rows['value'].nunique()} points at once. "
     )
     if found:

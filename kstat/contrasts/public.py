@@ -21,7 +21,7 @@ from kstat.inference.documented import documented
 from kstat.inference.options import RESAMPLES, Cluster, NaAction, Seed
 from kstat.regression.covariates import Regressor
 from kstat.render.figures import Figure
-from kstat.render.numbers import capitalised, count, listing, number
+from kstat.render.numbers import capitalised, confidence, count, listing, number
 from kstat.render.text import LONGEST_NOTE, abridged, omission_notes
 from kstat.results import About, Description, Table
 from kstat.results.groups import (
@@ -226,7 +226,7 @@ def _estimated(call: Call, comparison: Comparison, response: Response) -> _Estim
         cells = {name: np.concatenate([_cells(g)[name] for g in gaps]) for name in _cells(gaps[0])}
         names = {"response": response.name, "group": levels[group], "reference": levels[0]}
         rows.append(pd.DataFrame(names | {"measure": MEASURES[: len(cells["estimate"])]} | cells))
-        clause = mean_clause(response, gaps[0], labels, f"{100 * (1 - alpha):.6g}% CI")
+        clause = mean_clause(response, gaps[0], labels, f"{confidence(1 - alpha)} CI")
         is_doubtful = bool(gaps[0].value[0] and not gaps[0].sign[0])
         sentences.append((clause + BY_CHANCE * is_doubtful, where, bool(gaps[0].sign[0])))
     return _Estimated(
@@ -337,7 +337,7 @@ def _facts(
     for row in chosen.head(MOST_DESCRIBED).to_dict("records"):
         name = "Mean" if row["measure"] == "mean" else "Median"
         name = plain(row["response"]) if len(parts) > 1 else "Share" if parts[0].is_share else name
-        ends = f"{100 * level:.6g}% CI {number(row['conf_low'])} to {number(row['conf_high'])}"
+        ends = f"{confidence(level)} CI {number(row['conf_low'])} to {number(row['conf_high'])}"
         pair = f"{labels[row['group']]} less {labels[row['reference']]}"
         yield f"{name}: {pair}", number(row["estimate"]), ends
 

@@ -7,7 +7,7 @@ from kstat.errors import KstatError
 from kstat.formula.counts import MOST_COLUMNS, MOST_ROWS
 from kstat.formula.design import Design
 from kstat.formula.parse import parse
-from kstat.formula.terms import Name, Term, tidy_text
+from kstat.formula.terms import Name, tidy_text
 
 # The separator, the worksheet and the header are judged by this many rows.
 HEAD_ROWS = 200
@@ -54,8 +54,7 @@ class Wanted:
     ) -> None:
         self.pass_over, self.partition = pass_over, partition
         parsed = parse(formula, crossed=True)
-        is_one_sample = parsed.right == ((Term.of_column("1"),),)
-        columns = (name for name in parsed.columns if not (is_one_sample and name == "1"))
+        columns = (name for name in parsed.columns if not (parsed.is_against_one and name == "1"))
         self.names = [*columns, *(term.name for term in design.terms)]
         self.rest = parsed.has_dot
         amounts = (term.name for term in (*design.time, *design.weights, *design.counts))

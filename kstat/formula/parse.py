@@ -81,6 +81,11 @@ class Formula:
         return () in self.items
 
     @cached_property
+    def is_against_one(self) -> bool:
+        """Whether its right side is the 1 of ``y ~ 1``."""
+        return self.right == ((Term.of_column("1"),),)
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that the formula names, also those that it takes out of the dot."""
         used = (name for item in self.items for term in item for name in term.columns)

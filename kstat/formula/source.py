@@ -106,7 +106,7 @@ class Source:
         require_no_shift(data)
         for term in (*self.design.time, *self.design.cluster):
             self.frame.admit_index(term.name)
-        is_one = one_sample and "1" in wanted and parsed.right == ((Term.of_column("1"),),)
+        is_one = one_sample and parsed.is_against_one
         self.is_one_sample = is_one and bool(parsed.left) and "1" not in self.frame.names
         parsed = replace(parsed, right=()) if self.is_one_sample else parsed
         self.one_sided = not (parsed.left and parsed.right)

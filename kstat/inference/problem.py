@@ -22,6 +22,7 @@ from kstat.masses import Masses
 from kstat.nulls.bootstrap import dealt
 from kstat.nulls.permutations import Permutations
 from kstat.results import About, Interval, NullDistribution
+from kstat.results.null import rejects
 from kstat.runtime import working
 
 KERNEL_NULLS = ("auto", "permutation", "spectral", "gamma", "bootstrap")
@@ -162,7 +163,7 @@ def consistent_interval(
     interval: Callable[[], Interval], pvalue: float, level: float
 ) -> Callable[[], Interval]:
     """The interval, made to reach 0 if the test does not reject at its level."""
-    return partial(_from_zero, interval) if pvalue > 1 - level else interval
+    return interval if rejects(pvalue, level) else partial(_from_zero, interval)
 
 
 def _from_zero(interval: Callable[[], Interval]) -> Interval:

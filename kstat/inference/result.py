@@ -17,6 +17,7 @@ from kstat.kernels.supplied import Function, PositivePart, Precomputed
 from kstat.nulls.spectral import SMALLEST_P
 from kstat.results import Details, HTest, NullDistribution, Question
 from kstat.results.groups import GroupSummary
+from kstat.results.null import rejects
 from kstat.results.wording import noun
 
 # The features that a result keeps in place of a matrix or a function of the user's.
@@ -55,11 +56,8 @@ def build_result(
     if null.draws is None and not null.is_joined and "n_resamples" in call.changed:
         details += Details(notes=(NO_DRAWS_NOTE,))
     if asks is None and (groups or aspect is None):
-        alpha, is_linear = (
-            1 - call.options.conf_level,
-            is_among(call.options.regressor, ("linear",)),
-        )
-        differ = null.pvalue <= round(alpha, 12)
+        level, is_linear = call.options.conf_level, is_among(call.options.regressor, ("linear",))
+        differ, alpha = rejects(null.pvalue, level), 1 - level
         summary = GroupSummary.of(
             observed or model, differ, alpha, groups=groups, is_linear=is_linear
         )

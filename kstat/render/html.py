@@ -29,7 +29,9 @@ _HEADINGS = {
     **{"spread_correlation": "correlation of sizes", "direction_from": "direction from"},
     **{"group1": "first group", "group2": "second group"},
 }
-_FIGURE = re.compile(r"(\b(?:[\w-]{1,10} [=<≤]|95% CI) −?\d[\d.,]{0,14}(?: × 10[⁻⁰¹²³⁴-⁹]+)?)")
+_FIGURE = re.compile(
+    r"(\b(?:[\w-]{1,10} [=<≤]|[\d.]{1,8}% CI) −?\d[\d.,]{0,14}(?: × 10[⁻⁰¹²³⁴-⁹]+)?)"
+)
 
 
 @dataclass(frozen=True)

@@ -108,3 +108,8 @@ def r_pvalue(pvalue: float) -> str:
 def _figures_and_exponent(value: float, digits: int) -> tuple[int, int]:
     mantissa, exponent = f"{abs(value):.{digits - 1}e}".split("e")
     return max(len(mantissa.replace(".", "").rstrip("0")), 1), int(exponent)
+
+
+def confidence(level: float) -> str:
+    """A confidence level with all its digits: 95% or 99.75%."""
+    return f"{100 * level:.6g}%"

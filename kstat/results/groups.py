@@ -16,7 +16,7 @@ from kstat.estimation.comparison import NOTED_SHARE, Comparison, Response
 from kstat.estimation.differences import QUANTILES, Estimates
 from kstat.formula import Block, ModelFrame, Variable, as_groups
 from kstat.render.figures import Figure
-from kstat.render.numbers import capitalised, listing, number
+from kstat.render.numbers import capitalised, confidence, listing, number
 from kstat.results.data_figures import data_figure
 from kstat.results.plot_columns import columns, strongest
 from kstat.results.wording import level_label, noun, plain, terms_listed
@@ -246,7 +246,8 @@ class GroupSummary:
         """The groups' data."""
         left = Block(tuple(v for v in self.model.blocks[0].variables if v.has_columns))
         given = self.model.given if self.model.given and self.model.given.has_columns else None
-        model = replace(self.model, blocks=(left, self.grouped.blocks[1]), given=given)
+        blocks = left, self.grouped.blocks[1]
+        model = replace(self.model, blocks=blocks, given=given, partitions=None)
         return data_figure(model, groups=True)
 
     @cached_property
@@ -300,7 +301,7 @@ class GroupSummary:
         candidates = self._variables(comparison.model)[1]
         choices = comb(count, 2) * candidates
         alpha, said_where = self.alpha / max(choices, 1), False
-        interval = f"{'simultaneous ' * (choices > 1)}{100 * (1 - self.alpha):.6g}% CI"
+        interval = f"{'simultaneous ' * (choices > 1)}{confidence(1 - self.alpha)} CI"
         responses = self._responses(comparison)
         if not self.differ and len(measures(model.blocks[0])) > len(responses):
             # The leading columns of noise are not worth a sentence each.

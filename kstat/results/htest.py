@@ -10,12 +10,12 @@ import pandas as pd
 
 from kstat.render import tables, text
 from kstat.render.figures import Figure
-from kstat.render.numbers import moment, number, p_bounded, r_number, r_pvalue, r_vector
+from kstat.render.numbers import confidence, moment, number, p_bounded, r_number, r_pvalue, r_vector
 from kstat.render.tables import python_scalar
 from kstat.results import wording
 from kstat.results.base import DATA_FIGURES, Result
 from kstat.results.groups import GroupSummary
-from kstat.results.null import NullDistribution
+from kstat.results.null import NullDistribution, rejects
 from kstat.results.null_figures import NullFigures
 from kstat.results.records import About, Description, Figures, Interval, Question, ReadOnly
 
@@ -251,12 +251,12 @@ class HTest(Result):
         null = NullFigures(self.null, self.statistic, self.statistic_name, 1 - self.conf_level)
         own = {"null": null.distribution, "spectrum": null.spectrum, "qq": null.qq}
         figures = {**self.figures, **{k: v for k, v in own.items() if k not in self.figures}}
-        rejects = self.pvalue <= round(1 - self.conf_level, 12)
-        if not rejects:
+        is_clear = rejects(self.pvalue, self.conf_level)
+        if not is_clear:
             figures |= {k: partial(_unclaimed, figures[k]) for k in _POINTING if k in figures}
         return Description(
             title=wording.ask(self.question),
-            summary=wording.answer(self, self._shown() if rejects else ()),
+            summary=wording.answer(self, self._shown() if is_clear else ()),
             table=self.evidence,
             facts=wording.facts(self),
             notes=self._cautions,
@@ -290,7 +290,7 @@ class HTest(Result):
         if self.effect is not None:
             row[self.effect_name] = moment(self.effect) if self.is_effect_time else self.effect
         if self.conf_int is not None:
-            row[f"{100 * self.conf_level:.6g}% CI"] = " to ".join(
+            row[f"{confidence(self.conf_level)} CI"] = " to ".join(
                 map(self.spell_effect, self.conf_int)
             )
         row["n"] = self.n

@@ -152,3 +152,8 @@ def is_floor(pvalue: float, draws: int) -> bool:
 def is_bound_of(pvalue: float, draws: int) -> bool:
     """Whether a p-value is 1/(draws + 1), as when no draw went as far as the statistic."""
     return bool(draws and math.isclose(pvalue * (draws + 1), 1, rel_tol=1e-6))
+
+
+def rejects(pvalue: float, conf_level: float) -> bool:
+    """Whether p ≤ 1 - ``conf_level``. Unrounded, 1 - 0.9 would fall short of a p-value of 0.1."""
+    return pvalue <= round(1 - conf_level, 12)

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kstat.formula import ModelFrame
-from kstat.render.numbers import capitalised, count, listing, number, p_bounded, p_clause
+from kstat.render.numbers import (
+    capitalised,
+    confidence,
+    count,
+    listing,
+    number,
+    p_bounded,
+    p_clause,
+)
 from kstat.results.records import About, Question
 
 if TYPE_CHECKING:
@@ -150,7 +158,7 @@ def _interval(test: "HTest") -> str:
     if test.conf_int is None:
         return ""
     low, high = map(test.spell_effect, test.conf_int)
-    return f"{100 * test.conf_level:.6g}% CI {low} to {high}"
+    return f"{confidence(test.conf_level)} CI {low} to {high}"
 
 
 def effect_phrase(test: "HTest") -> str | None:

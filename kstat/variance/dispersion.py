@@ -15,7 +15,15 @@ from kstat.grams.routes import Rank
 from kstat.inference.calibrate import NO_EVIDENCE
 from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
-from kstat.inference.options import Cluster, KernelChoice, NaAction, NullChoice, OneBandwidth, Seed
+from kstat.inference.options import (
+    RESAMPLES,
+    Cluster,
+    KernelChoice,
+    NaAction,
+    NullChoice,
+    OneBandwidth,
+    Seed,
+)
 from kstat.inference.result import build_result
 from kstat.inference.samples import FormulaOrGroup, Values
 from kstat.inference.scheme import strata_of
@@ -52,7 +60,7 @@ def dispersion_test(
     scale: bool | None = None,
     exponent: float | None = None,
     null: NullChoice = "auto",
-    n_resamples: int = 9999,
+    n_resamples: int = RESAMPLES,
     rng: Seed = None,
     rank: Rank = "auto",
     cluster: Cluster = None,

@@ -27,8 +27,7 @@ from kstat.variance.statistic import TermStatistic
 
 def read_left(model: ModelFrame, call: Call) -> tuple[ModelFrame, Response, float, Details]:
     """The model frame, its response centred and scaled, and the unit of that scale."""
-    if model.one_sided:
-        raise KstatError(f'{call.name} needs a formula with two sides, as in "y ~ group"')
+    call.require_two_sides(model, "y ~ group")
     for variable in (*model.blocks[1].variables, *model.given_variables):
         if not variable.has_columns:
             raise KstatError(

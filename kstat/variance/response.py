@@ -85,12 +85,15 @@ def read_response(block: Block, call: Call, masses: Masses | None) -> tuple[Resp
     is_bare = not changed.keys() & {"kernel", "bandwidth"}
     exponent = changed.get("exponent", 2.0 if is_bare else 1.0)
     if is_bare and len(block.variables) == 1 and first.is_matrix:
-        _refuse(call, ("scale", "rank", *["exponent"] * (first.kind == "gram")), first.name)
+        call.refuse(
+            ("scale", "rank", *["exponent"] * (first.kind == "gram")),
+            f"for {first.name}, which is used as it stands",
+        )
         _require_room(len(first.values))
         is_gram = first.kind == "gram"
         return Response(first.values if is_gram else -0.5 * first.values**exponent), Details()
     if is_bare and block.has_columns and exponent == 2:
-        _refuse(call, ("rank",), block.name)
+        call.refuse(("rank",), f"for {block.name}, which is used as it stands")
         scale = changed.get("scale", False)
         columns = np.hstack([_coordinates(variable, scale, masses) for variable in block.variables])
         return Response.of_features(columns), Details()
@@ -123,11 +126,6 @@ def _coordinates(variable: Variable, scale: bool, masses: Masses | None) -> Floa
         return np.asarray(as_columns(variable) / np.sqrt(2))
     values = variable.values - variable.values.mean(axis=0)
     return standardised(as_columns(variable), mass=mass_of(masses)) if scale else values
-
-
-def _refuse(call: Call, options: tuple[str, ...], name: str) -> None:
-    for option in call.changed.keys() & options:
-        raise KstatError(f"{option} has no meaning for {name}, which is used as it stands")
 
 
 def _require_room(n: int) -> None:

@@ -15,7 +15,15 @@ from kstat.formula import Block, ModelFrame
 from kstat.grams.routes import Rank
 from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
-from kstat.inference.options import Cluster, KernelChoice, NaAction, NullChoice, OneBandwidth, Seed
+from kstat.inference.options import (
+    RESAMPLES,
+    Cluster,
+    KernelChoice,
+    NaAction,
+    NullChoice,
+    OneBandwidth,
+    Seed,
+)
 from kstat.nulls.spectral import SMALLEST_P
 from kstat.render.figures import Axis, Figure, Panel, row_bars
 from kstat.render.numbers import count, listing, number, p_clause, percent
@@ -86,7 +94,7 @@ def anova(
     scale: bool | None = None,
     exponent: float | None = None,
     null: NullChoice = "auto",
-    n_resamples: int = 9999,
+    n_resamples: int = RESAMPLES,
     rng: Seed = None,
     rank: Rank = "auto",
     cluster: Cluster = None,

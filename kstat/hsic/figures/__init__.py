@@ -12,6 +12,7 @@ from kstat.inference.problem import Problem
 from kstat.render.figures import Figure
 from kstat.results import Figures, NullDistribution
 from kstat.results.data_figures import data_figure
+from kstat.results.null import rejects
 from kstat.results.ordination import dissimilarity_figures, ordination_figures
 from kstat.results.plot_columns import LANDMARKS, drawable, some_rows
 
@@ -32,7 +33,7 @@ def kernel_figures(problem: Problem, null: NullDistribution) -> Figures:
     """
     groups, observed = problem.test.groups, problem.observed or problem.model
     kept = drawable(problem.model)
-    is_clear = null.pvalue <= round(1 - problem.options.conf_level, 12)
+    is_clear = rejects(null.pvalue, problem.options.conf_level)
     data = Subsample(kept, problem.stored, groups, null.scales, is_clear)
     shown = kept if observed is problem.model else drawable(observed)
     views: dict[str, Callable[[], Figure | None]] = {

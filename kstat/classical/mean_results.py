@@ -12,7 +12,7 @@ from kstat.classical.laws import FisherF, Nonnormality, StudentT
 from kstat.classical.orders import Permuted
 from kstat.classical.runner import ClassicalTest
 from kstat.classical.sample import Sample, columns_of
-from kstat.classical.scores import centred, unit_range
+from kstat.classical.scores import twice_centred, unit_range
 from kstat.codes import are_levels, cross_table
 from kstat.errors import KstatError
 from kstat.results import About
@@ -159,7 +159,7 @@ def is_law_safe(sample: Sample, y: Floats, residuals: Floats) -> bool:
 def are_responses_safe(sample: Sample) -> bool:
     """Whether each response's shape suits the law."""
     return all(
-        is_law_safe(sample, y, centred(y, sample.labels, sample.mass))
+        is_law_safe(sample, y, twice_centred(y, sample.labels, sample.mass))
         for y in unit_range(sample.centred(sample.y)).T
     )
 

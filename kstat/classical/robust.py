@@ -24,7 +24,7 @@ from scipy import sparse, special
 
 from kstat.arrays import Floats, Integers
 from kstat.classical.sample import Sample
-from kstat.classical.scores import RANK_FLOOR, centred
+from kstat.classical.scores import RANK_FLOOR, twice_centred
 from kstat.codes import cross_table, dense_codes, one_hot, summing_matrix
 from kstat.kernels.pca import whitening
 from kstat.masses import spelt_out
@@ -242,7 +242,7 @@ class RobustFit:
 
 def residualised(values: Floats, strata: Integers, z: Floats, mass: Floats) -> Floats:
     """Columns less their strata's means, and less their projection on the orthonormal z."""
-    values = centred(values, strata, mass)
+    values = twice_centred(values, strata, mass)
     return np.asarray(values - z @ ((z.T * mass) @ values))
 
 
@@ -268,7 +268,7 @@ def missed_variances(units: Units, y: Integers, x: Integers) -> Floats:
 def _follow(units: Units, cells: Integers, side: Integers) -> bool:
     """Whether the log weights differ between the cells of one category of a side, by an F test."""
     logs, counts = np.log(units.weights), units.counts
-    within, whole = (counts @ centred(logs, codes, counts) ** 2 for codes in (cells, side))
+    within, whole = (counts @ twice_centred(logs, codes, counts) ** 2 for codes in (cells, side))
     df, df_error = cells.max() - side.max(), counts.sum() - cells.max() - 1
     if min(df, df_error) < 1 or whole <= RANK_FLOOR:
         return False

@@ -28,7 +28,7 @@ from kstat.classical.robust import (
 )
 from kstat.classical.runner import ClassicalTest, fixed, sign_flips
 from kstat.classical.sample import Sample
-from kstat.classical.scores import centred, orthonormal, peak, total, unit_range
+from kstat.classical.scores import orthonormal, peak, total, twice_centred, unit_range
 from kstat.codes import are_levels, cross_table, dense_codes, indicators, stratum_means
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
@@ -272,7 +272,7 @@ def _unseen_events(sample: Sample, fit: RobustFit, factor: float) -> Floats:
     units, share = fit.units, total(events, sample.mass) / sample.cases
     loads = units.weights * (1 + fit.correlation * (units.adding.sum(axis=1)[units.codes] - 1))
     is_rare = min(share, 1 - share) * sizes**2 / sample.sums(labels, loads) < FEWEST_EVENTS
-    own = sample.sums(labels, centred(events, labels, sample.mass) ** 2) / sizes
+    own = sample.sums(labels, twice_centred(events, labels, sample.mass) ** 2) / sizes
     lack = is_rare * np.maximum(share * (1 - share) - own, 0)
     spare = fit.working_covariance(factor * np.ptp(y) * np.sqrt(lack)[labels])
     if sample.model.weights is None:

@@ -12,7 +12,7 @@ from kstat.arrays import Floats, Integers
 from kstat.checks import require_number
 from kstat.classical.laws import Sidedness
 from kstat.classical.orders import Mass, Orders, Permuted, unmoved
-from kstat.classical.scores import centred, rounding_error, snapped, within_reach
+from kstat.classical.scores import rounding_error, snapped, twice_centred, within_reach
 from kstat.codes import dense_codes, midranks
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
@@ -128,7 +128,7 @@ class Sample:
 
     def centred(self, values: NDArray[Any]) -> Floats:
         """A column, or each column, less its stratum's mean."""
-        return centred(values, self.strata, self.mass)
+        return twice_centred(values, self.strata, self.mass)
 
     def sums(self, codes: Integers, values: NDArray[Any]) -> Floats:
         """The sum of a column over the cases of each code."""
@@ -241,7 +241,7 @@ class Sample:
             raise KstatError(f"mu shifts a number, and {self.name(0)} holds categories")
         y = self.y[:, 0] - mu * (self.labels == 0)
         y = snapped(y, rounding_error(within_reach(self.y)))
-        if not (self.is_single or centred(y, self.strata).any()):
+        if not (self.is_single or twice_centred(y, self.strata).any()):
             raise KstatError(f"{self.name(0)} is constant once mu={mu:g} is taken off")
         return replace(self, y=y[:, None], mu=mu)
 

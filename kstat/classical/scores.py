@@ -49,11 +49,10 @@ def rank_shares(values: NDArray[Any], strata: Integers, mass: Mass = None) -> Fl
     return np.asarray(ranks(values, strata, mass) / (np.bincount(strata, mass) + 1)[strata])
 
 
-def centred(values: NDArray[Any], strata: Integers, mass: Mass = None) -> Floats:
-    """A column, or each column, less its stratum's mean."""
+def twice_centred(values: NDArray[Any], strata: Integers, mass: Mass = None) -> Floats:
+    """As `kstat.codes.centred`, in two passes: the second takes off the rounding of an offset."""
     if values.ndim == 2:
-        return np.column_stack([centred(column, strata, mass) for column in values.T])
-    # The second pass takes off what rounding left of a large offset.
+        return np.column_stack([twice_centred(column, strata, mass) for column in values.T])
     if not np.count_nonzero(strata):
         size = len(values) if mass is None else mass.sum()
         values = values.astype(float, copy=False) - total(values, mass) / size
@@ -84,7 +83,7 @@ def points_and_slack(
     columns: Floats, strata: Integers, scale: bool, mass: Mass = None
 ) -> tuple[Floats, float]:
     """The columns centred, and scaled if asked; and the rounding error of a distance."""
-    middle = centred(columns, strata, mass)
+    middle = twice_centred(columns, strata, mass)
     spread = np.ones(columns.shape[1])
     if scale:
         squares = np.average(unit_range(middle) ** 2, axis=0, weights=mass)
@@ -115,7 +114,7 @@ def orthonormal(columns: Floats, strata: Integers, mass: Mass = None) -> Floats:
     if columns.shape[1] == 0:
         return columns
     spread, root = np.ptp(columns, axis=0), np.sqrt(spelt_out(mass, len(strata)))[:, None]
-    scaled = centred(columns, strata, mass) / np.where(spread > 0, spread, 1)
+    scaled = twice_centred(columns, strata, mass) / np.where(spread > 0, spread, 1)
     return np.asarray(orth(root * scaled, rcond=1e-9) / root)
 
 

@@ -13,7 +13,7 @@ from kstat.conditional import require_use_of_regressor
 from kstat.conditional.arrangement import as_columns
 from kstat.contrasts.figures import differences_figure, distributions_figure, overlap_figure
 from kstat.errors import KstatError
-from kstat.estimation.comparison import NOTED_SHARE, Comparison, Response
+from kstat.estimation.comparison import NOTED_SHARE, Comparison, ResponseColumn
 from kstat.estimation.differences import QUANTILES, Estimates
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.inference.call import Call, entry_point
@@ -212,7 +212,7 @@ def _estimate(call: Call, comparison: Comparison, variable: Variable) -> list[_E
     return [_estimated(call, comparison, each) for each in comparison.responses(variable)]
 
 
-def _estimated(call: Call, comparison: Comparison, response: Response) -> _Estimated:
+def _estimated(call: Call, comparison: Comparison, response: ResponseColumn) -> _Estimated:
     alpha, levels = 1 - call.options.conf_level, comparison.groups.levels
     rows, sentences = [], []
     for group in range(1, len(levels)):
@@ -244,7 +244,7 @@ def _cells(estimates: Estimates) -> dict[str, Floats]:
     return {"estimate": estimates.value, "conf_low": estimates.low, "conf_high": estimates.high}
 
 
-def _bands(call: Call, levels: Sequence[str], response: Response) -> pd.DataFrame:
+def _bands(call: Call, levels: Sequence[str], response: ResponseColumn) -> pd.DataFrame:
     options = call.options
     bands = response.bands(1 - options.conf_level, options.n_resamples, call.generator())
     names = [*((level, None) for level in levels), *((level, levels[0]) for level in levels[1:])]

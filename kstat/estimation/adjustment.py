@@ -59,7 +59,7 @@ def matched_sets(given: Block, groups: int, cases: float) -> Variable | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Adjustment:
+class GroupAdjustment:
     """The regressions on z for one comparison. Each of the matched ``sets`` holds every group."""
 
     given: Block

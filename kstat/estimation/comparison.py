@@ -9,7 +9,7 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import cross_table, dense_codes, indicators, rows_by_code
 from kstat.errors import KstatError, first_few
-from kstat.estimation.adjustment import Adjustment, matched_sets
+from kstat.estimation.adjustment import GroupAdjustment, matched_sets
 from kstat.estimation.differences import Distribution, Estimates, Means, simultaneous_tail
 from kstat.estimation.means import GroupMean, Population
 from kstat.formula import ModelFrame, Variable
@@ -30,7 +30,7 @@ class Comparison:
 
     model: ModelFrame
     population: Population
-    adjustment: Adjustment | None = None
+    adjustment: GroupAdjustment | None = None
     #: The rows of each group that were left out, as their matched set lacks another group.
     unmatched: Integers | None = None
 
@@ -52,7 +52,9 @@ class Comparison:
                 population = replace(population, clusters=sets.values)
         codes = model.blocks[1].variables[0].values
         assert model.given is not None
-        adjustment = Adjustment(model.given, model.blocks[0], codes, population, regressor, sets)
+        adjustment = GroupAdjustment(
+            model.given, model.blocks[0], codes, population, regressor, sets
+        )
         comparison = cls(model, population, adjustment, unmatched)
         if comparison.scarcity.max() > REFUSED_SHARE:
             raise KstatError(
@@ -96,12 +98,12 @@ class Comparison:
         """Each group's mean with no regard to z."""
         return [GroupMean(self.population, rows) for rows in self.members]
 
-    def responses(self, variable: Variable) -> Iterator["Response"]:
+    def responses(self, variable: Variable) -> Iterator["ResponseColumn"]:
         """Each numeric column, or each level's indicator. An ordered level takes in those above."""
         if variable.kind == "numeric":
             for name, values in zip(variable.column_names, variable.values.T, strict=True):
                 means, bias = self._means(values[:, None])
-                yield Response(name, f"{name} = 1", values, means, bias[:, 0])
+                yield ResponseColumn(name, f"{name} = 1", values, means, bias[:, 0])
             return
         levels, columns, relation = variable.levels, indicators(variable.codes), "="
         if variable.kind == "ordinal" and len(levels) > 2:
@@ -112,7 +114,7 @@ class Comparison:
         for level, values, own in zip(levels, columns.T, bias.T, strict=True):
             event = f"{variable.name} {relation} {level}"
             name = variable.name if variable.levels == ("False", "True") else event
-            yield Response(name, event, values, means, own)
+            yield ResponseColumn(name, event, values, means, own)
 
     def _means(self, response: Floats) -> tuple[list[GroupMean], Floats]:
         adjustment = self.adjustment
@@ -148,7 +150,7 @@ def _matched(model: ModelFrame, sets: Variable, counts: Floats) -> tuple[ModelFr
 
 
 @dataclass(frozen=True, eq=False)
-class Bands:
+class DistributionBands:
     """Distribution functions at some ``places``: each group's, and each less the first group's."""
 
     places: Floats
@@ -157,7 +159,7 @@ class Bands:
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class ResponseColumn:
     """One column of numbers. An interval's level is 1 − ``alpha``."""
 
     name: str
@@ -214,7 +216,7 @@ class Response:
         gaps = self.distributions[group].less(self.distributions[reference], alpha / 2)
         return gaps.allowing(self.bias[group] - self.bias[reference])
 
-    def bands(self, alpha: float, draws: int, rng: np.random.Generator) -> Bands:
+    def bands(self, alpha: float, draws: int, rng: np.random.Generator) -> DistributionBands:
         """All the curves' bands hold at once, and so do all the differences'."""
         count = int(np.clip(MOST_SCORES / len(self.values), FEWEST_PLACES, PLACES))
         each = -(-count // len(self.groups))
@@ -229,4 +231,4 @@ class Response:
                 scores = own.scores - first.scores
                 tail = simultaneous_tail(scores, alpha / (len(self.groups) - 1), draws, rng)
                 differences.append(own.less(first, tail, are_shares=True, is_exact=True))
-        return Bands(places, curves, differences)
+        return DistributionBands(places, curves, differences)

@@ -18,7 +18,7 @@ PARTITION_VALUES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Reader:
+class _ColumnReader:
     """Reads these ``columns``. ``keys`` has the values of folders such as dose=0.5, by text."""
 
     columns: list[str]
@@ -52,7 +52,7 @@ def read_arrow(form: str, path: Path, wanted: Wanted) -> Any:
             cells = pd.Series(texts, dtype="string", name=key)
             values = read_cells(cells, FileOptions(sep=","), {"."}, as_labels=True)
             keys[key] = pd.Series(values, texts)
-    reader, size = _Reader(columns, keys), n * (VALUE_BYTES * len(columns) + ROW_BYTES)
+    reader, size = _ColumnReader(columns, keys), n * (VALUE_BYTES * len(columns) + ROW_BYTES)
     if not (form == "parquet" and wanted.partition and size > ALWAYS_FITS):
         return reader(files)
     if size <= usable_memory():
@@ -64,7 +64,7 @@ def read_arrow(form: str, path: Path, wanted: Wanted) -> Any:
     return _partitioned(files, reader)
 
 
-def _partitioned(files: Any, reader: _Reader) -> Any:
+def _partitioned(files: Any, reader: _ColumnReader) -> Any:
     import dask.dataframe as dd
     from dask.delayed import delayed
     from pyarrow.dataset import FileSystemDataset

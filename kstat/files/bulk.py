@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kstat.files.lines import Lines
+from kstat.files.lines import TextLines
 from kstat.files.options import HEAD_ROWS, Row
 
 # On fewer lines, Arrow takes longer to load than it saves.
@@ -25,11 +25,11 @@ LEAST_LINES = 10_000
 class Bulk:
     """A text in which each line is one row, whose cells Arrow and Python's csv split alike."""
 
-    lines: Lines
+    lines: TextLines
     separator: str
 
     @classmethod
-    def of(cls, lines: Lines, separator: str) -> "Bulk | None":
+    def of(cls, lines: TextLines, separator: str) -> "Bulk | None":
         """None for a short text, one between spaces, or one with unusual quotation marks."""
         if len(lines) < LEAST_LINES or separator not in ",;|\t" or find_spec("pyarrow") is None:
             return None

@@ -19,7 +19,7 @@ _PIECE = 2**17
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-class Lines:
+class TextLines:
     """The ``text`` in UTF-8, whose line i, counted from 0, begins at ``starts[i]``."""
 
     def __init__(self, text: bytes) -> None:
@@ -31,7 +31,7 @@ class Lines:
         self.text, self.starts = text, np.concatenate([[0], *starts, [len(text)]])
 
     @classmethod
-    def read(cls, source: str, encoding: str | None) -> "Lines":
+    def read(cls, source: str, encoding: str | None) -> "TextLines":
         """Those of a file, which may be compressed, or of standard input if it is "-"."""
         opener = _OPENERS.get(Path(source).suffix.lower(), open)
         try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 from kstat.errors import KstatError
 from kstat.formula.counts import MOST_COLUMNS, MOST_ROWS
-from kstat.formula.design import Design
+from kstat.formula.design import DesignColumns
 from kstat.formula.parse import parse
 from kstat.formula.terms import Name, tidy_text
 
@@ -48,7 +48,7 @@ class Wanted:
     def __init__(
         self,
         formula: str,
-        design: Design,
+        design: DesignColumns,
         pass_over: Callable[[str], None] | None,
         partition: Callable[[str], None] | None = None,
     ) -> None:

@@ -13,13 +13,13 @@ import pandas as pd
 from kstat import datasets
 from kstat.errors import KstatError
 from kstat.files.bulk import Bulk
-from kstat.files.lines import Lines
+from kstat.files.lines import TextLines
 from kstat.files.options import FileOptions, Wanted
 from kstat.files.stored import READERS
 from kstat.files.table import read_table
 from kstat.files.text import text_rows
 from kstat.files.workbook import workbook_rows
-from kstat.formula.design import Design
+from kstat.formula.design import DesignColumns
 from kstat.runtime.partitions import is_dask
 
 _UNREAD_FORMATS = frozenset(
@@ -43,7 +43,7 @@ def read_data(
     With ``partition``, Parquet that exceeds memory becomes a Dask DataFrame, of which it is told.
     ``design`` holds the options that name columns, such as ``cluster``.
     """
-    wanted = Wanted(formula, Design.of(**design), pass_over, partition)
+    wanted = Wanted(formula, DesignColumns.of(**design), pass_over, partition)
     if source in datasets.NAMES and not Path(source).is_file():
         options.refuse("a data set that ships with kstat")
         return datasets.load(source)
@@ -82,7 +82,7 @@ def _read_file(source: str, wanted: Wanted, options: FileOptions) -> Any:
         return read_table(sheet, len(sheet), wanted, options)
     options.refuse("a text file", "sheet")
     with _reading(path):
-        lines = Lines.read(source, options.encoding)
+        lines = TextLines.read(source, options.encoding)
     rows, separator = text_rows(lines, wanted, options)
     bulk = Bulk.of(lines, separator)
     return read_table(rows, len(lines), wanted, replace(options, sep=separator), bulk)

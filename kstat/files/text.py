@@ -8,14 +8,14 @@ from contextlib import suppress
 from itertools import islice
 
 from kstat.errors import KstatError
-from kstat.files.lines import MAX_CHARACTERS, Lines
+from kstat.files.lines import MAX_CHARACTERS, TextLines
 from kstat.files.options import HEAD_ROWS, FileOptions, Row, Wanted
 
 _HEAD_CHARACTERS = 4_000_000
 _NUMBER = re.compile(r"-?[0-9][0-9.,]*\s*")
 
 
-def text_rows(lines: Lines, wanted: Wanted, options: FileOptions) -> tuple[Iterator[Row], str]:
+def text_rows(lines: TextLines, wanted: Wanted, options: FileOptions) -> tuple[Iterator[Row], str]:
     """The rows of delimited text, and the separator between their cells."""
     csv.field_size_limit(MAX_CHARACTERS)  # It holds for the process: here, the command line.
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.sep or "", options.sep)
@@ -26,7 +26,7 @@ def text_rows(lines: Lines, wanted: Wanted, options: FileOptions) -> tuple[Itera
     return _split(lines, separator), separator
 
 
-def _split(lines: Lines, separator: str) -> Iterator[Row]:
+def _split(lines: TextLines, separator: str) -> Iterator[Row]:
     """By the rules of CSV, but a line that breaks them is split by itself."""
     done = 0
     while done < len(lines):
@@ -65,7 +65,7 @@ def _split_loosely(line: str, number: int, separator: str) -> list[str]:
     return next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True))
 
 
-def _fit(lines: Lines, separator: str, wanted: Wanted) -> tuple[int, bool, int]:
+def _fit(lines: TextLines, separator: str, wanted: Wanted) -> tuple[int, bool, int]:
     """How well a separator brings out the wanted names and rows of one width."""
     rows: list[list[str]] = []
     size = 0

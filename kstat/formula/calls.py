@@ -19,7 +19,7 @@ from kstat.formula.terms import (
     Name,
     Term,
     Terms,
-    columns_of,
+    columns_read,
     quote,
 )
 
@@ -103,7 +103,7 @@ class CallReader:
             raise KstatError(f"{function}() takes one variable and no options.")
         if marker or binding < _TIGHTEST:
             text = f"{function if marker else 'I'}({text})"
-        if not (columns := columns_of(expression)):
+        if not (columns := columns_read(expression)):
             raise KstatError(f"{shorten(text)} names no column.")
         if marker in ("text", "gram") and not isinstance(expression, Name):
             raise KstatError(f"{marker}() takes a column's name, not {shorten(text)}.")
@@ -114,7 +114,7 @@ class CallReader:
         parts = self.terms()
         inside = ", ".join(part.text for part in parts)
         inside = f"cbind({inside})" if len(parts) > 1 else inside
-        columns = columns_of(*(part.expression for part in parts))
+        columns = columns_read(*(part.expression for part in parts))
         if self.closes():
             if len(parts) > 1 or not parts[0].is_column:
                 raise KstatError(
@@ -165,7 +165,7 @@ class CallReader:
         while is_list and not self.closes():
             items.append(self.choices(_OR, depth))
         values = [value for _, choices in items for value in choices]
-        if columns_of(*(value.expression for value in values)) or self.takes("^"):
+        if columns_read(*(value.expression for value in values)) or self.takes("^"):
             raise KstatError('%in% needs a list of values, as in g %in% c("a", "b").')
         text = f"{member.within(_SPECIAL)} %in% c({', '.join(text for text, _ in items)})"
         return _applied("%in%", [member, *values], text, _SPECIAL)

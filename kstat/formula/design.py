@@ -21,7 +21,7 @@ MOST_CASES = 2**52
 
 
 @dataclass
-class Design:
+class DesignColumns:
     """Each option as the terms that it names, which are none if it was not passed."""
 
     cluster: Terms = ()
@@ -30,7 +30,7 @@ class Design:
     counts: Terms = ()
 
     @classmethod
-    def of(cls, **options: str | Sequence[str] | None) -> "Design":
+    def of(cls, **options: str | Sequence[str] | None) -> "DesignColumns":
         """From the options' values."""
         return cls(**{key: _terms(key, each) for key, each in options.items() if each is not None})
 

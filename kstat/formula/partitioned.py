@@ -16,7 +16,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import FEW_LEVELS, are_levels, dense_codes, owners
 from kstat.errors import KstatError, first_few
 from kstat.formula.counts import MOST_COLUMNS
-from kstat.formula.design import Design
+from kstat.formula.design import DesignColumns
 from kstat.formula.evaluate import block_like, evaluate, levels_by_row
 from kstat.formula.frame import Frame
 from kstat.formula.functions import FUNCTIONS
@@ -157,7 +157,7 @@ class _Reader:
     """What is done on each partition. The last of the ``blocks`` is z, and may be empty."""
 
     blocks: tuple[Terms, ...]
-    design: Design
+    design: DesignColumns
     groups: bool
 
     @property

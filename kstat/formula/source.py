@@ -17,7 +17,7 @@ from kstat.formula.columns import as_table
 from kstat.formula.compute import Rows
 from kstat.formula.counts import MOST_ROWS, ROW_NAMES, require_cases
 from kstat.formula.crossing import expanded
-from kstat.formula.design import Design, as_clusters, as_time
+from kstat.formula.design import DesignColumns, as_clusters, as_time
 from kstat.formula.evaluate import Role, evaluate, levels_by_row
 from kstat.formula.frame import Frame
 from kstat.formula.misreads import (
@@ -95,7 +95,7 @@ class Source:
         parsed = formula if isinstance(formula, Formula) else parse(formula, crossed=crossed)
         require_choice("na_action", na_action, ("omit", "raise"))
         self.formula, self._test = formula if isinstance(formula, str) else parsed.text, test
-        self.design = Design.of(cluster=cluster, time=time, weights=weights, counts=counts)
+        self.design = DesignColumns.of(cluster=cluster, time=time, weights=weights, counts=counts)
         self._options = self.design.terms
         wanted = {*parsed.columns, *[term.name for term in self._options]}
         table = as_table(data, None if parsed.has_dot else wanted, MOST_ROWS)

@@ -41,12 +41,12 @@ class FunctionCall:
 Expression = Name | Constant | FunctionCall
 
 
-def columns_of(*expressions: Expression) -> tuple[str, ...]:
+def columns_read(*expressions: Expression) -> tuple[str, ...]:
     """The columns that they read, once each."""
     names: list[str] = []
     for each in expressions:
         if isinstance(each, FunctionCall):
-            names += columns_of(*each.arguments)
+            names += columns_read(*each.arguments)
         elif isinstance(each, Name):
             names.append(each.name)
     return tuple(dict.fromkeys(names))

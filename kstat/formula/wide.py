@@ -17,7 +17,7 @@ from kstat.arrays import Booleans, Floats, Integers
 from kstat.errors import KstatError
 from kstat.formula.columns import as_table, name_level, read_column
 from kstat.formula.counts import MOST_COLUMNS, MOST_ROWS, ROW_NAMES
-from kstat.formula.design import Design
+from kstat.formula.design import DesignColumns
 from kstat.formula.misreads import FOOT_ROWS, LEAST_RATIO, LEAST_ROWS, MISSING_CODES
 from kstat.formula.parse import CONSTANTS, Formula, parse
 from kstat.formula.rows import MIN_ROWS
@@ -83,7 +83,9 @@ class WideFormula:
     others: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, text: str, data: Any, design: Design, *, splits: bool, gaps: bool) -> "WideFormula":
+    def of(
+        cls, text: str, data: Any, design: DesignColumns, *, splits: bool, gaps: bool
+    ) -> "WideFormula":
         """An array that is alone on its side stands for its columns, and if it ``splits`` any does.
 
         A plain column may have ``gaps``, or not.

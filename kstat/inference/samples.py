@@ -23,14 +23,14 @@ from kstat.formula.terms import Term, tidy_text
 from kstat.inference.options import DESIGN
 
 
-class Table(Protocol):
+class AnyFrame(Protocol):
     """A frame of any library."""
 
     @property
     def columns(self) -> Any: ...
 
 
-Values = ArrayLike | Table | Mapping[str, Any] | Sequence[Any]
+Values = ArrayLike | AnyFrame | Mapping[str, Any] | Sequence[Any]
 # Each argument is a group; they are x, y and perhaps z; they may be a table of counts instead;
 # or there is only one.
 FormulaOrGroup = Annotated[str | Values, "groups"]

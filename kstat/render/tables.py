@@ -41,7 +41,7 @@ _LATEX = {
 
 
 @dataclass(frozen=True)
-class Cells:
+class TableText:
     """A table's texts; ``numeric`` marks the columns to set flush right."""
 
     header: list[str]
@@ -52,7 +52,7 @@ class Cells:
 
 def cells(
     frame: pd.DataFrame, most: int | None = None, rest: str = "rows; tidy() has them all"
-) -> Cells:
+) -> TableText:
     """Format the first rows of a frame, and say what was left out."""
     header = [str(name) for name in frame.columns]
     columns = [column.tolist() for _, column in frame.iloc[:most].items()]
@@ -60,10 +60,10 @@ def cells(
     numeric = [any(_is_number(value) for value in column) for column in columns]
     rows = [list(row) for row in zip(*texts, strict=True)]
     omitted = f"The first {most} of {len(frame):,} {rest}."
-    return Cells(header, rows, numeric, omitted if most and len(frame) > most else "")
+    return TableText(header, rows, numeric, omitted if most and len(frame) > most else "")
 
 
-def on_screen(frame: pd.DataFrame) -> Cells:
+def on_screen(frame: pd.DataFrame) -> TableText:
     """As much of a frame as a console or a notebook shows."""
     table = cells(frame.iloc[:, :_MOST_COLUMNS], _MOST_ROWS)
     header, *rows = (
@@ -71,7 +71,7 @@ def on_screen(frame: pd.DataFrame) -> Cells:
     )
     width = frame.shape[1]
     unseen = f"The first {_MOST_COLUMNS} of {width:,} columns." if width > _MOST_COLUMNS else ""
-    return Cells(header, rows, table.numeric, f"{unseen} {table.omitted}".strip())
+    return TableText(header, rows, table.numeric, f"{unseen} {table.omitted}".strip())
 
 
 def _column(values: list[Any], name: str) -> list[str]:
@@ -99,7 +99,7 @@ def _cell(value: Any, column: str) -> str:
     return MISSING if pd.isna(value) is True else " ".join(str(value).split())
 
 
-def _padded(table: Cells, rows: list[list[str]]) -> list[list[str]]:
+def _padded(table: TableText, rows: list[list[str]]) -> list[list[str]]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     shapes = list(zip(widths, table.numeric, strict=True))
     return [
@@ -108,14 +108,14 @@ def _padded(table: Cells, rows: list[list[str]]) -> list[list[str]]:
     ]
 
 
-def plain(table: Cells) -> list[str]:
+def plain(table: TableText) -> list[str]:
     """Lines of aligned columns."""
     rows = [list(map(printable, row)) for row in [table.header, *table.rows]]
     lines = ["  ".join(row).rstrip() for row in _padded(table, rows)]
     return [*lines, table.omitted] if table.omitted else lines
 
 
-def markdown(table: Cells) -> str:
+def markdown(table: TableText) -> str:
     """A pipe table in which no cell is read as markup or as mathematics."""
     header, *rows = (
         [re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", printable(" ".join(text.split()))) for text in row]
@@ -125,7 +125,7 @@ def markdown(table: Cells) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in _padded(table, [header, rule, *rows]))
 
 
-def latex(table: Cells) -> str:
+def latex(table: TableText) -> str:
     """A ``tabular`` that needs no package."""
     header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in [table.header, *table.rows])
     sides = "".join("r" if right else "l" for right in table.numeric)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kstat.errors import KstatError
 from kstat.render.figures import Figure
-from kstat.render.tables import Cells, cells
+from kstat.render.tables import TableText, cells
 from kstat.results.records import Description
 
 FilePath = str | os.PathLike[str]
@@ -67,7 +67,7 @@ def _replace(target: Path, text: str) -> None:
 def compose(
     title: str,
     parts: Sequence[tuple[Description, Sequence[Figure]]],
-    overview: Cells | None,
+    overview: TableText | None,
     path: FilePath | None,
     templates: FilePath | None,
 ) -> Report:

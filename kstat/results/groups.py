@@ -12,7 +12,7 @@ import pandas as pd
 from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels
 from kstat.errors import KstatError
-from kstat.estimation.comparison import NOTED_SHARE, Comparison, Response
+from kstat.estimation.comparison import NOTED_SHARE, Comparison, ResponseColumn
 from kstat.estimation.differences import QUANTILES, Estimates
 from kstat.formula import Block, ModelFrame, Variable, as_groups
 from kstat.render.figures import Figure
@@ -49,7 +49,7 @@ def group_label(groups: Variable, code: int) -> str:
 
 
 def mean_clause(
-    response: Response, gap: Estimates, labels: tuple[str, str], interval: str | None
+    response: ResponseColumn, gap: Estimates, labels: tuple[str, str], interval: str | None
 ) -> str:
     """By how much the higher of two groups is higher. ``gap`` is the first less the second."""
     value, low, high = (float(each[0]) for each in (gap.value, gap.low, gap.high))
@@ -84,7 +84,7 @@ def where_sentence(name: str, gaps: Estimates, labels: tuple[str, str]) -> str:
     return f"Values of {plain(name)} are clearly higher {', and '.join(map(places, signs))}."
 
 
-def group_values(model: ModelFrame, response: Response) -> dict[str, Any]:
+def group_values(model: ModelFrame, response: ResponseColumn) -> dict[str, Any]:
     """Columns for `rows_table`: under any weights the effective size; the mean and quartiles."""
     cells: dict[str, Any] = {}
     if model.weights is not None or response.groups[0].model:
@@ -225,7 +225,7 @@ class GroupSummary:
             found = [drawn[column] for column, _ in pairs]
         return found, count
 
-    def _responses(self, comparison: Comparison) -> list[Response]:
+    def _responses(self, comparison: Comparison) -> list[ResponseColumn]:
         """Of a factor, the level whose shares are furthest apart."""
         return [
             max(comparison.responses(variable), key=lambda each: round(np.ptp(each.means), 9))
@@ -251,7 +251,7 @@ class GroupSummary:
         return data_figure(model, groups=True)
 
     @cached_property
-    def _tabled(self) -> list[Response]:
+    def _tabled(self) -> list[ResponseColumn]:
         """The responses as they are, unless the groups are too many."""
         model = self.grouped
         if len(model.blocks[1].variables[0].levels) > MOST_GROUPS:
@@ -334,7 +334,7 @@ class GroupSummary:
         if is_extrapolated:
             yield "The groups overlap poorly, so this rests partly on extrapolation.", False
 
-    def _is_reversed(self, adjusted: Response, pair: tuple[int, int]) -> bool:
+    def _is_reversed(self, adjusted: ResponseColumn, pair: tuple[int, int]) -> bool:
         """Whether the table of the groups, which is not adjusted, seems to say the opposite."""
         first, second = pair
         gap = adjusted.means[first] - adjusted.means[second]

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from kstat.errors import KstatError, first_few
-from kstat.estimation.comparison import Comparison, Response
+from kstat.estimation.comparison import Comparison, ResponseColumn
 from kstat.formula import ModelFrame
 from kstat.formula.terms import Terms
 from kstat.masses import mean
@@ -80,25 +80,25 @@ def _gaps_after(before: ModelFrame, after: ModelFrame) -> dict[str, float]:
     return {response.name: _gap(response) for response in _responses(after)}
 
 
-def _row(response: Response, later: dict[str, float] | None) -> tuple[object, ...]:
+def _row(response: ResponseColumn, later: dict[str, float] | None) -> tuple[object, ...]:
     spread = _pooled_deviation(response)
     # A level that matching has left out altogether has a share of 0 in every group.
     gaps = _gap(response), np.nan if later is None else later.get(response.name, 0.0)
     return plain(response.name), *gaps, *(gap / spread if spread else np.nan for gap in gaps)
 
 
-def _responses(model: ModelFrame) -> list[Response]:
+def _responses(model: ModelFrame) -> list[ResponseColumn]:
     comparison = Comparison.of(model)
     return [each for v in measures(comparison.model.blocks[0]) for each in comparison.responses(v)]
 
 
-def _gap(response: Response) -> float:
+def _gap(response: ResponseColumn) -> float:
     """The second group's mean less the first's or, of more groups, the range of their means."""
     means = response.means
     return float(means[1] - means[0] if len(means) == 2 else np.ptp(means))
 
 
-def _pooled_deviation(response: Response) -> float:
+def _pooled_deviation(response: ResponseColumn) -> float:
     """A share p has the variance p(1 - p), and a number the unbiased one."""
     variances = []
     for group, centre in zip(response.groups, response.means, strict=True):

@@ -13,7 +13,7 @@ from kstat.classical.columnwise import Correlations, Grouped
 from kstat.classical.correlation import correlate
 from kstat.classical.welch import welch_df
 from kstat.errors import KstatError
-from kstat.estimation.comparison import Comparison, Response
+from kstat.estimation.comparison import Comparison, ResponseColumn
 from kstat.formula import ModelFrame, Variable
 from kstat.inference.call import Call
 from kstat.inference.options import Options
@@ -165,7 +165,7 @@ def _gap(mean: str, first: str, second: str, value: float, low: float, high: flo
     return _signed(measure, value, low, high, f"higher in {first}", f"higher in {second}")
 
 
-def _standardised_range(response: Response) -> float:
+def _standardised_range(response: ResponseColumn) -> float:
     return round(float(np.ptp(response.means) / (response.values.std() or math.inf)), 9)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from kstat.arrays import Booleans, Floats, Integers
 from kstat.errors import KstatError
 from kstat.formula import ModelFrame, Source
-from kstat.formula.design import Design
+from kstat.formula.design import DesignColumns
 from kstat.formula.misreads import require_no_bare_matrix
 from kstat.formula.rows import MIN_ROWS
 from kstat.formula.terms import Term, Terms
@@ -32,7 +32,7 @@ class ScreenedVariables:
 
     def __init__(self, call: Call, *, splits: bool = False) -> None:
         self.call, options = call, call.options
-        design = Design.of(**{name: getattr(options, name) for name in DESIGN})
+        design = DesignColumns.of(**{name: getattr(options, name) for name in DESIGN})
         gaps = options.na_action == "omit"
         self.wide = wide = WideFormula.of(call.formula, call.data, design, splits=splits, gaps=gaps)
         self.source = source = self.bound()

@@ -74,8 +74,8 @@ def distributions_figure(
                     size = number(100 * abs(most["estimate"]), 2)
                     found.append(f"{number(most['value'])} ({labels[group]}: {sign}{size} points)")
     caption = (
-        f"A curve that lies lower has higher values. Each panel's {confidence(level)} bands hold at "
-        f"all of its {rows['value'].nunique()} points at once. "
+        f"A curve that lies lower has higher values. Each panel's {confidence(level)} bands hold "
+        f"at all of its {rows['value'].nunique()} points at once. "
     )
     if found:
         caption += (

@@ -21,7 +21,7 @@ from kstat.inference.scheme import ResamplingScheme
 from kstat.inference.statistic import PATIENT, Draws, Statistic
 from kstat.nulls.resampled import monte_carlo_error, resampled_pvalue
 from kstat.results import About, Details, NullDistribution
-from kstat.results.null import NullKind
+from kstat.results.null import NullKind, rejects
 
 # Derived: the fewest draws that can give a p-value of 0.005.
 FEWEST_RESAMPLES = 199
@@ -54,7 +54,9 @@ def calibrate(
     if scheme.memory.bands is None or first.pvalue > NO_EVIDENCE:
         return first
     second = _judge(statistic, replace(scheme, by_frequency=True), options, rng)
-    if first.pvalue <= 1 - options.conf_level < second.pvalue / 2:
+    if rejects(first.pvalue, options.conf_level) and not rejects(
+        second.pvalue / 2, options.conf_level
+    ):
         return replace(second, details=second.details + Details(notes=(SLOW_NOTE,)))
     return second if second.pvalue > first.pvalue else first
 

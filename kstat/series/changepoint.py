@@ -26,6 +26,7 @@ from kstat.render.figures import Axis, Band, Figure, Layer, Line, Panel, Rule
 from kstat.render.numbers import moment, number, percent
 from kstat.render.tables import python_scalar
 from kstat.results import About, Details, HTest
+from kstat.results.null import rejects
 from kstat.series.features import FAINTEST, MOST_LOCATIONS, SeriesData
 from kstat.series.steps import FEWEST_ROWS, MEAN, StepSearch
 
@@ -171,7 +172,7 @@ def changepoint_test(
     judged = calibrate(search, ResamplingScheme(times), call.options, call.generator())
     profiles = [(Profile.of(search.series[:, own]), own) for own in search.changed]
     profile, changed = max(profiles, key=lambda pair: pair[0].heights.max() / pair[0].noise)
-    last, is_found = int(profile.heights.argmax()), judged.pvalue <= 1 - conf_level + 1e-12
+    last, is_found = int(profile.heights.argmax()), rejects(judged.pvalue, conf_level)
     inside = np.flatnonzero(profile.heights >= profile.cut(conf_level))[[0, -1]]
     places = [last, *(inside if is_found else (0, times - 1))]
     labels = sample.labels[owners(moments, np.arange(len(moments)))]

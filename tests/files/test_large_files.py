@@ -12,7 +12,7 @@ from kstat import KstatError
 from kstat.cli import main
 from kstat.files import FileOptions, read_data
 from kstat.files.bulk import Bulk
-from kstat.files.lines import Lines
+from kstat.files.lines import TextLines
 
 pytest.importorskip("pyarrow")
 
@@ -50,7 +50,7 @@ def test_a_long_quoted_file_keeps_its_values_and_line_numbers(tmp_path):
     path, y = tmp_path / "long.csv", np.arange(12_000) / 8
     frame = pd.DataFrame({"y": np.where(y % 7, y, np.nan), "g": ['a, "b"', "c"] * 6000})
     frame.to_csv(path, index=False)
-    assert Bulk.of(Lines.read(str(path), None), ",")
+    assert Bulk.of(TextLines.read(str(path), None), ",")
     found = read_data(str(path), "y ~ g", FileOptions())
     pd.testing.assert_frame_equal(found, frame, check_dtype=False)
     path.write_text(path.read_text().replace("\n625.0,", "\n6.2.5,"))

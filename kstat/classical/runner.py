@@ -26,7 +26,8 @@ from kstat.nulls.tables import CELL_VALUES
 from kstat.render.figures import Figure
 from kstat.render.numbers import number
 from kstat.results import About, Details, HTest, Interval, Law, NullDistribution, Question
-from kstat.results.data_figures import data_figures, margin_panel, sides
+from kstat.results.data_figures import data_figures, sides
+from kstat.results.data_panels import margin_panel
 from kstat.results.null import NullKind, Tail
 from kstat.runtime import cost, parallel_map, seeded_map, spans, working
 

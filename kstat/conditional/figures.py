@@ -13,7 +13,7 @@ from kstat.regression.projection import cbind, standardised
 from kstat.render.figures import Axis, Figure, Panel, Rule, row_bars
 from kstat.render.numbers import listing, p_clause, percent
 from kstat.results import Figures, Law
-from kstat.results.data_figures import pair_panel, trend
+from kstat.results.data_panels import pair_panel, trend
 from kstat.results.null_figures import spectra_figure
 from kstat.results.plot_columns import Column, columns, strongest
 from kstat.results.wording import terms_listed

@@ -38,7 +38,7 @@ from kstat.learning.inputs import (
 from kstat.render.figures import Axis, Dots, Figure, Intervals, Line, Panel, Rule, row_bars
 from kstat.render.numbers import count, listing, percent
 from kstat.results import About, Description, Result
-from kstat.results.data_figures import MOST_DOTS, pair_panel
+from kstat.results.data_panels import MOST_DOTS, pair_panel
 from kstat.results.plot_columns import Column, columns, cut, strongest
 from kstat.runtime import require_memory
 

@@ -35,7 +35,7 @@ from kstat.masses import quantiles
 from kstat.render.figures import Figure
 from kstat.render.numbers import count, number, percent
 from kstat.results import About, Description, Result
-from kstat.results.data_figures import pair_panel
+from kstat.results.data_panels import pair_panel
 from kstat.results.plot_columns import Column, columns, some_rows
 from kstat.runtime import working
 

@@ -25,7 +25,7 @@ from kstat.learning.rkhs import RKHS, curve_panel, line_grid, row_panels
 from kstat.render.figures import Axis, Bars, Figure, Panel
 from kstat.render.numbers import number, percent
 from kstat.results import About, Description, Result
-from kstat.results.data_figures import MOST_DOTS, pair_panel
+from kstat.results.data_panels import MOST_DOTS, pair_panel
 from kstat.results.plot_columns import Column
 
 # A block's feature map, and the points that it reads.

@@ -22,7 +22,7 @@ from kstat.learning.inputs import shown_rows, with_levels_of
 from kstat.masses import quantiles
 from kstat.render.figures import Axis, Band, Layer, Line, Panel, Rule
 from kstat.render.numbers import number
-from kstat.results.data_figures import pair_panel
+from kstat.results.data_panels import pair_panel
 from kstat.results.plot_columns import Column, columns, strongest, window
 from kstat.runtime import checkpoint, parallel_map, spans
 

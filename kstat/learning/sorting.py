@@ -30,7 +30,7 @@ from kstat.learning.inputs import fixed_kernels
 from kstat.render.figures import Axis, Dots, Figure, Heat, Line, Panel
 from kstat.render.numbers import count, number
 from kstat.results import About, Description, Result
-from kstat.results.data_figures import dots
+from kstat.results.data_panels import dots
 from kstat.results.plot_columns import Column, columns, cut
 
 MOST_ROWS = {"plain": 3000, "convex": 1000}

@@ -8,7 +8,7 @@ from kstat.arrays import Floats, Integers
 from kstat.formula import ModelFrame
 from kstat.render.figures import Axis, Dots, Figure, Panel
 from kstat.render.numbers import percent
-from kstat.results.data_figures import dots
+from kstat.results.data_panels import dots
 from kstat.results.plot_columns import (
     LANDMARKS,
     Column,

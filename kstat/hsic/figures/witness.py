@@ -33,7 +33,7 @@ from kstat.render.figures import (
     Rule,
 )
 from kstat.render.numbers import correlation, listing, number
-from kstat.results.data_figures import dots, pair_panel
+from kstat.results.data_panels import dots, pair_panel
 from kstat.results.plot_columns import Column, commonest, some_rows, strongest, window
 from kstat.results.wording import condition, terms_listed
 from kstat.runtime import spans

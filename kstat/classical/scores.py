@@ -151,10 +151,15 @@ class GroupSums:
         totals = weights @ self.table
         if len(self.table) == 1:
             return partial(self._squares, totals**-0.5), len(totals) - 1
-        shared = self.table.T @ (self.table * (weights / self.stratum_sizes)[:, None])
-        root = whitening(np.diag(totals) - shared, floor=RANK_FLOOR)
+        root = group_whitening(self.table, weights)
         return partial(self._squares, root), root.shape[1]
 
     def _squares(self, root: Floats, orders: Orders) -> Floats:
         sums = self.sums(orders)
         return np.asarray(((sums * root if root.ndim == 1 else sums @ root) ** 2).sum(axis=(1, 2)))
+
+
+def group_whitening(table: Floats, variances: Floats) -> Floats:
+    """What whitens the `GroupSums` of a table of strata by groups, under the strata's variances."""
+    shared = table.T @ (table * (variances / table.sum(axis=1))[:, None])
+    return whitening(np.diag(variances @ table) - shared, floor=RANK_FLOOR)

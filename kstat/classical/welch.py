@@ -21,9 +21,8 @@ from scipy import special
 from kstat.arrays import Booleans, Floats, Integers
 from kstat.classical.laws import FisherF
 from kstat.classical.orders import Mass, Orders, Permuted
-from kstat.classical.scores import RANK_FLOOR
+from kstat.classical.scores import group_whitening
 from kstat.codes import cross_table, dense_codes, owners
-from kstat.kernels.pca import whitening
 from kstat.results import About
 from kstat.runtime import cost
 
@@ -138,9 +137,7 @@ class Sandwich:
     def __init__(self, scores: Floats, labels: Integers, strata: Integers, mass: Mass) -> None:
         self.scores, table = scores, cross_table(strata, labels, mass)
         shares = table / table.sum(axis=1, keepdims=True)
-        self.root = root = whitening(
-            np.diag(table.sum(axis=0)) - table.T @ shares, floor=RANK_FLOOR
-        )
+        self.root = root = group_whitening(table, np.ones(len(table)))
         self.width = root.shape[1] * scores.shape[1]
         self.is_stratified = len(table) > 1
         self.is_informative = shares.max(axis=1) < 1

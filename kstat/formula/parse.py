@@ -6,7 +6,7 @@ each name and each call is hidden behind a placeholder.
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain, islice
@@ -90,6 +90,10 @@ class Formula:
         """The columns that the formula names, also those that it takes out of the dot."""
         used = (name for item in self.items for term in item for name in term.columns)
         return tuple(dict.fromkeys((*used, *self.removed)))
+
+    def constants(self, names: Container[Any]) -> tuple[str, ...]:
+        """Those of CONSTANTS that it uses, and that are not among the data's ``names``."""
+        return tuple(name for name in CONSTANTS if name in self.columns and name not in names)
 
     @cached_property
     def matrices(self) -> dict[str, str]:

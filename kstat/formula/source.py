@@ -101,7 +101,7 @@ class Source:
         table = as_table(data, None if parsed.has_dot else wanted, MOST_ROWS)
         self.frame = Frame(table, parsed.matrices)
         if not wanted.isdisjoint(CONSTANTS):
-            constants = tuple(n for n in CONSTANTS if n in wanted and n not in self.frame.names)
+            constants = parsed.constants(self.frame.names)
             parsed = parse(self.formula, constants, crossed=crossed) if constants else parsed
         require_no_shift(data)
         for term in (*self.design.time, *self.design.cluster):

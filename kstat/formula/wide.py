@@ -19,7 +19,7 @@ from kstat.formula.columns import as_table, name_level, read_column
 from kstat.formula.counts import MOST_COLUMNS, MOST_ROWS, ROW_NAMES
 from kstat.formula.design import DesignColumns
 from kstat.formula.misreads import FOOT_ROWS, LEAST_RATIO, LEAST_ROWS, MISSING_CODES
-from kstat.formula.parse import CONSTANTS, Formula, parse
+from kstat.formula.parse import Formula, parse
 from kstat.formula.rows import MIN_ROWS
 from kstat.formula.terms import Term, Terms, tidy_text
 
@@ -92,7 +92,7 @@ class WideFormula:
         """
         formula, options = parse(text), [term.name for term in design.terms]
         table = as_table(data, None if formula.has_dot else {*formula.columns, *options}, MOST_ROWS)
-        if constants := tuple(n for n in CONSTANTS if n in formula.columns and n not in table):
+        if constants := formula.constants(table):
             formula = parse(text, constants)
         side = _side(formula, table)
         items, named = getattr(formula, side), {*formula.columns, *options}

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import kstat
 from kstat.results import NullDistribution, Question, Table
+from kstat.results.null import rejects
 
 
 def test_a_result_is_frozen_and_pickles(make):
@@ -127,3 +129,13 @@ def test_a_long_table_is_cut_for_display_only():
     assert "The first 30 of 5,000 rows" in repr(table)
     assert "The first 100 of 5,000 rows" in table.report().html
     assert len(table.tidy()) == len(table.to_markdown().splitlines()) - 2 == 5000
+
+
+def test_a_pvalue_at_the_level_is_a_rejection():
+    assert rejects(0.1, 0.9)
+    assert not rejects(0.1001, 0.9)
+
+
+def test_an_interval_stays_on_one_line_at_any_level():
+    data = {"y": [1, 2, 4, 7, 8, 9], "g": list("aaabbb")}
+    assert 'whole">97.5% CI' in kstat.t_test("y ~ g", data, conf_level=0.975).report().html

@@ -21,6 +21,7 @@ from kstat.classical.orders import Mass, Orders
 from kstat.classical.runner import ClassicalTest, run
 from kstat.classical.sample import Sample
 from kstat.classical.scores import points_and_slack, snapped
+from kstat.classical.spanning_tree import spanning_tree
 from kstat.codes import dense_codes, owners
 from kstat.errors import KstatError
 from kstat.inference.call import Call, entry_point
@@ -42,7 +43,7 @@ FRIEDMAN_RAFSKY = About(
 )
 
 MOST_GROUPS = 100
-# The tree takes quadratic time, and beyond a few columns time in proportion to them.
+# Beyond a few columns the tree takes quadratic time, and time in proportion to them.
 MOST_NODES, CHEAP_COLUMNS = 100_000, 10
 # The rest are set by judgement, and checked by the panels classical-runs and classical-tree-runs.
 # Strata with fewer rows than this, on average, have no runs of their own.
@@ -261,32 +262,8 @@ def _forest(sample: Sample, trees: Integers, scale: bool) -> tuple[Integers, Int
         )
     ends = np.bincount(trees[firsts]).cumsum()
     slack = slack / peak * math.sqrt(columns)
-    parents = [a + _spanning_tree(points[firsts[a:b]], slack) for a, b in pairwise([0, *ends])]
+    parents = [a + spanning_tree(points[firsts[a:b]], slack) for a, b in pairwise([0, *ends])]
     return nodes, np.concatenate(parents)
-
-
-def _spanning_tree(points: Floats, slack: float) -> Integers:
-    """The minimum spanning tree, by Prim's rule and without a matrix of distances.
-
-    Distances within ``slack`` are equal, and the order of the points decides between them.
-    """
-    from scipy.spatial.distance import cdist
-
-    n = len(points)
-    parents = np.zeros(n, dtype=np.intp)
-    points, waiting = points.copy(), np.arange(n)
-    nearest, reach = np.zeros(n, dtype=np.intp), np.full(n, np.inf)
-    joined = 0
-    for left in range(n - 1, 0, -1):
-        node, point = waiting[joined], points[joined : joined + 1].copy()
-        for held in (points, waiting, nearest, reach):
-            held[joined] = held[left]
-        distances, gaps = cdist(point, points[:left])[0], reach[:left]
-        closer = np.flatnonzero(distances + slack < gaps)
-        gaps[closer], nearest[closer] = distances[closer], node
-        joined = int(np.argmax(gaps <= gaps.min() + slack))
-        parents[waiting[joined]] = nearest[joined]
-    return parents
 
 
 def _walk_places(parents: Integers) -> Integers:

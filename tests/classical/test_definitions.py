@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 import kstat
 from kstat.classical.hodges_lehmann import PairwiseSums
+from kstat.classical.spanning_tree import spanning_tree
 
 ONCE = {"n_resamples": 1}
 
@@ -87,6 +88,16 @@ def test_friedman_rafsky_cuts_scipys_tree(rng):
     assert result.statistic == 1 + (g[tree.row] != g[tree.col]).sum()
     law, draws = result.null.law, result.null.draws
     assert (law.mean, law.sd) == pytest.approx((draws.mean(), draws.std()))
+
+
+@pytest.mark.parametrize(("columns", "digits"), [(2, 9), (2, 1), (6, 0)])
+def test_a_tree_through_many_boxes_has_scipys_edge_lengths(rng, monkeypatch, columns, digits):
+    monkeypatch.setattr("kstat.classical.spanning_tree.PIECE_VALUES", 10**5)
+    points = np.unique(rng.normal(size=(900, columns)).round(digits), axis=0)
+    parents = spanning_tree(points, 1e-14)
+    lengths = np.linalg.norm(points - points[parents], axis=1)[1:]
+    wanted = sparse.csgraph.minimum_spanning_tree(cdist(points, points)).data
+    assert np.sort(lengths) == pytest.approx(np.sort(wanted))
 
 
 def test_walk_along_a_curve_is_the_kolmogorov_smirnov_test(rng):

@@ -37,6 +37,8 @@ NEIGHBOURS = 3
 MOST_NEIGHBOURS = 1000
 # Compiled loops return after about this time, so that Ctrl-C is heard.
 PIECE_SECONDS = 0.1
+# So many bisections fit in the fastest cache.
+SEARCHES = 256
 
 
 @entry_point
@@ -294,16 +296,26 @@ def _count_margin(
     inside: Floats,
 ) -> None:
     """The other cases within each radius on one side, plus one unless some lie on its edge."""
-    n = len(side)
+    line, size = side[:, 0].copy(), stop - start
+    floors, ceilings = np.empty(size), np.empty(size)
+    lows, highs = np.empty(size, np.uint32), np.empty(size, np.uint32)
     for draw in range(len(places)):
-        for i in range(start, stop):
-            at, reach = places[draw, i], radii[draw, i] + slack
-            centre, low, high, width = side[at, 0], 0, 0, n
+        for i in range(size):
+            centre, reach = line[places[draw, start + i]], radii[draw, start + i] + slack
+            floors[i], ceilings[i], lows[i], highs[i] = centre - reach, centre + reach, 0, 0
+        # Many bisections advance together, since each step of one must wait for its last.
+        for first in range(0, size, SEARCHES):
+            width = len(line)
             while width > 1:
                 half = width // 2
-                low += half * (side[low + half - 1, 0] < centre - reach)
-                high += half * (side[high + half, 0] <= centre + reach)
+                below, above = line[half - 1 :], line[half:]
+                for i in range(np.uint32(first), np.uint32(min(first + SEARCHES, size))):
+                    lows[i] += half * (below[lows[i]] < floors[i])
+                    highs[i] += half * (above[highs[i]] <= ceilings[i])
                 width -= half
+        for i in range(start, stop):
+            at, reach = places[draw, i], radii[draw, i] + slack
+            centre, low, high = line[at], int(lows[i - start]), int(highs[i - start])
             count = before[high + 1] - before[low]
             widest = max(centre - side[low, 0], side[high, 0] - centre)
             if side.shape[1] > 1:

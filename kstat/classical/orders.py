@@ -59,24 +59,30 @@ class Orders:
         weights = self.mass if values is None else self.weighted(values)
         return group_sums(codes, size, weights)
 
-    def along(self, codes: NDArray[Any]) -> tuple[Integers, Integers, Mass]:
-        """The slots, sorted by a value of their right rows.
+    def along(self, codes: Integers) -> tuple[Integers, Integers, Mass]:
+        """The slots, sorted by a code of their right rows.
 
         It gives those rows, which all pairings share, and each pairing's left rows and masses.
         """
         places = np.arange(self.moves.shape[1])
         sources = places if self.sources is None else self.sources
-        order = np.argsort(codes[sources], kind="stable")
+        order = _stable_order(codes[sources])
         slots = np.take(lined_up(places, self.moves), order, axis=1)
         left = slots if isinstance(self.left, slice) else self.left[slots]
         mass = None if self.mass is None else np.take_along_axis(self.mass, slots, 1)
         return sources[order], left, mass
 
-    def along_left(self, codes: NDArray[Any]) -> tuple[Integers, Integers, Mass]:
-        """The same, by a value of their left rows: those rows, the right rows and the masses."""
+    def along_left(self, codes: Integers) -> tuple[Integers, Integers, Mass]:
+        """The same, by a code of their left rows: those rows, the right rows and the masses."""
         rows = np.arange(len(codes))[self.left]
-        order = np.argsort(codes[rows], kind="stable")
+        order = _stable_order(codes[rows])
         return rows[order], self.right[:, order], None if self.mass is None else self.mass[:, order]
+
+
+def _stable_order(codes: Integers) -> Integers:
+    """A stable `argsort`, by a sort of numbers alone, which is several times quicker."""
+    n = len(codes)
+    return np.sort(codes.astype(np.int64) * n + np.arange(n)) % n
 
 
 # From a batch of pairings to the statistic of each.

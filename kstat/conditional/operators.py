@@ -46,6 +46,10 @@ MOST_LOOSE = 0.15
 # z is too sparse if this share of its variance lies between neighbours, or too few rows can move.
 # The first was tuned to refuse five columns on 400 rows, where a tenth of true nulls were rejected.
 MOST_SPARSE, LEAST_MOVING = 0.07, 0.5
+# More pairs are dealt into so many sets, each of which is swapped as one. Those swaps are a
+# subgroup, so the level is the same. Derived: the null law shifts by about 1/√MOST_SWAPS of its
+# standard deviation, which at p = 0.05 is the Monte Carlo error of 9999 draws.
+MOST_SWAPS = 2048
 
 Blocks = tuple[KernelBlock, KernelBlock, KernelBlock]
 
@@ -197,7 +201,9 @@ class OperatorNorm(Statistic):
         if self.pairs is None:
             work, values = 1.5 * self.n * products, self.n * self.rank
         else:
-            work, values = len(self.pairs) * products / (2 - self.normalised), self.n + products
+            # Each batch of draws sums the sets anew.
+            swaps = min(len(self.pairs), MOST_SWAPS) + self.n * products / SWAPPED_VALUES
+            work, values = swaps * products / (2 - self.normalised), 2 * swaps + products
         return count * cost.seconds(multiply_adds=work, values=values, tasks=10 * self.normalised)
 
     def permuted(self, pairings: Permutations) -> Draws:
@@ -250,9 +256,8 @@ class OperatorNorm(Statistic):
         """Each swap adds a fixed amount to the moments, so the draws are one matrix product."""
         observed = self._moments(np.arange(self.n)[None])
         size = max(SWAPPED_VALUES // observed.size, 16)
-        left, right = (
-            each[:, pairs[:, 0]] != pairs[:, 0] for each in (pairings.left, pairings.right)
-        )
+        leaders = pairs[:MOST_SWAPS, 0]
+        left, right = (each[:, leaders] != leaders for each in (pairings.left, pairings.right))
         steps: Floats = (self._moving[pairs[:, ::-1]] - self._moving[pairs])[..., self._own]
         steps *= self._by_z[pairs]
         partners: Floats = self._target[pairs]
@@ -264,11 +269,12 @@ class OperatorNorm(Statistic):
         else:
             # With nothing to invert, single precision is enough.
             steps, partners = (each.astype(np.float32, order="C") for each in (steps, partners))
+        steps, partners = (_dealt(each, len(leaders)) for each in (steps, partners))
 
         def draws(batch: slice) -> Floats:
             i, j = np.divmod(pairings.cells[batch], len(right))
             total = np.zeros((len(i), observed.size), steps.dtype)
-            for some in spans(len(pairs), size):
+            for some in spans(len(leaders), size):
                 checkpoint()
                 swapped = (left[i, some] ^ right[j, some]).astype(steps.dtype)
                 total += swapped @ (steps[some].mT @ partners[some]).reshape(swapped.shape[1], -1)
@@ -297,6 +303,16 @@ class OperatorNorm(Statistic):
         """Features whose Gram matrix is the G of these, or if ``whitened`` their R."""
         centred, ridge = features - features.mean(axis=0), self.n * self.epsilon
         return combine(centred, whitening(crossprod(centred), ridge)) if whitened else centred
+
+
+def _dealt(pairs: Floats, sets: int) -> Floats:
+    """The rows of each set, when pairs of rows are dealt in turn. Zeros fill the last round."""
+    if len(pairs) == sets:
+        return pairs
+    dealt = np.zeros((sets, -(-len(pairs) // sets), *pairs.shape[1:]), pairs.dtype)
+    turn, place = np.divmod(np.arange(len(pairs)), sets)
+    dealt[place, turn] = pairs
+    return dealt.reshape(sets, -1, pairs.shape[-1])
 
 
 def _orthogonal_features(block: KernelBlock, rank: int) -> Floats:

@@ -177,7 +177,9 @@ def test_options_for_z_are_refused_without_one():
 
 
 @pytest.mark.parametrize("normalised", [False, True])
-def test_draws_within_pairs_are_the_norms_of_the_swapped_data(normalised):
+@pytest.mark.parametrize("sets", [50, 8])
+def test_draws_within_pairs_are_the_norms_of_the_swapped_data(normalised, sets, monkeypatch):
+    monkeypatch.setattr("kstat.conditional.operators.MOST_SWAPS", sets)
     y, x, z = frame().to_numpy().T
     blocks = tuple(KernelBlock(Polynomial(2, 1), Points.of(v)) for v in (x, y, z))
     pairs = np.argsort(z)[:100].reshape(-1, 2)
@@ -185,6 +187,8 @@ def test_draws_within_pairs_are_the_norms_of_the_swapped_data(normalised):
     cells[pairs[:, 1]] = pairs[:, 0]
     pairings = permutations(120, 7, np.random.default_rng(0), strata=dense_codes(cells))
     statistic = OperatorNorm(blocks, EPSILON, normalised, 9, Projection(120), pairs=pairs)
-    want = [operator_norm(y, x[order], z, normalised) for order in pairings.orders(slice(None))]
+    orders, leaders = pairings.orders(slice(None)).copy(), pairs[np.arange(50) % sets]
+    orders[:, pairs] = np.where(orders[:, leaders] == leaders, pairs, pairs[:, ::-1])
+    want = [operator_norm(y, x[order], z, normalised) for order in orders]
     got = statistic.permuted(pairings).values / (1 if normalised else 120)
     assert got == pytest.approx(want, rel=1e-5)

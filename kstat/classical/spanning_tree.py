@@ -24,16 +24,18 @@ def spanning_tree(points: Floats, slack: float) -> Integers:
     n = len(points)
     order = _boxed(points, np.arange(n))
     points, starts = points[order], np.arange(0, n, BOX)
-    corners = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
-    gaps: Floats = np.full(n, np.inf)
+    lows, highs = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    gaps = np.full(n, np.inf)
     least, widest = np.full((2, len(starts)), np.inf)
     queue, places = np.argsort(order), order.copy()
     node = int(queue[0])
     parents = np.full(n, node)
+    state: tuple[Floats, Floats, Floats, Integers, Integers, Integers]
     state = gaps, least, widest, queue, places, parents
     for piece in spans(n - 1, 1 + PIECE_VALUES // points.size):
         checkpoint()
-        node = _grow(points, *corners, slack, node, n - 1 - piece.start, n - 1 - piece.stop, *state)
+        waiting, until = n - 1 - piece.start, n - 1 - piece.stop
+        node = _grow(points, lows, highs, slack, node, waiting, until, *state)
     return np.asarray(order[parents][np.argsort(order)])
 
 

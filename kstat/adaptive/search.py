@@ -36,7 +36,7 @@ from kstat.inference.options import RESAMPLES
 from kstat.inference.problem import INTERVAL_RANK, Effect, KernelStatistic, Problem
 from kstat.inference.scheme import ResamplingScheme
 from kstat.inference.statistic import PATIENT, QUICK, Draws, prefers_blocks
-from kstat.kernels.features import Features, densify
+from kstat.kernels.features import densify
 from kstat.nulls.bootstrap import Multipliers
 from kstat.nulls.permutations import Permutations
 from kstat.nulls.resampled import SINGLE
@@ -310,14 +310,14 @@ class Supremum(KernelStatistic):
     def _tables(self) -> FamilyTables:
         """The features of all bandwidths side by side, so that they share their tables."""
 
-        def family(features: tuple[Features, ...]) -> Family:
-            weights = linalg.block_diag(*(np.ones(each.shape[1]) for each in features))
-            return Family(np.hstack([*map(densify, features)]), weights)
+        def family(side: int) -> Family:
+            parts = [densify(grams.features[side]) for grams in routes]
+            weights = (np.full(g.features[side].shape[1], g.sizes[side] ** 2) for g in routes)
+            return Family(np.hstack(parts), linalg.block_diag(*weights))
 
-        scheme, routes = self.problem.scheme, (p.low_rank(TABLE_RANK) for p in self._grid)
+        scheme, routes = self.problem.scheme, [pair.low_rank(TABLE_RANK) for pair in self._grid]
         assert scheme.counts is not None
-        y, x = map(family, zip(*(grams.features for grams in routes), strict=True))
-        return FamilyTables.of(y, x, scheme.counts, scheme.strata)
+        return FamilyTables.of(family(0), family(1), scheme.counts, scheme.strata)
 
     def tabulated(self, count: int, rng: np.random.Generator) -> Draws:
         return self._largest(list(self._tables.scores(count, rng).diagonal(0, 1, 2).T))
@@ -338,7 +338,7 @@ class Supremum(KernelStatistic):
 
     def _largest(self, products: list[Floats]) -> Draws:
         test = self.problem.test
-        values = test.multiplier(self.problem.pair.n) * np.array(products)
+        values = test.multiplier(self.problem.pair.cases) * np.array(products)
         best = int(values[:, 0].argmax())
         pair, scale = self._grid[best], GRID[best]
         keys = ("bandwidth",) if test.groups else ("bandwidth_y", "bandwidth_x")

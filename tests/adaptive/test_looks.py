@@ -203,6 +203,18 @@ def test_a_billion_cases(bandwidth):
     assert run("y ~ g", table, counts="n", bandwidth=bandwidth).pvalue <= 1 / 200
 
 
+@pytest.mark.parametrize("formula", ["u ~ v", "u ~ g"])
+def test_the_supremum_of_counts_is_that_of_the_expanded_table(formula):
+    rng = np.random.default_rng(0)
+    u, v, n = rng.integers([[0], [0], [100]], [[8], [8], [600]], (3, 40))
+    table = pd.DataFrame({"u": u * 1.0, "v": v + u / 2, "g": np.where(v + u < 7, "a", "b"), "n": n})
+    options = {"bandwidth": "sup", "n_resamples": 19, "rng": 1}
+    held = kstat.kernel_test(formula, table, counts="n", **options)
+    whole = kstat.kernel_test(formula, table.loc[table.index.repeat(n)], **options)
+    assert held.statistic == pytest.approx(whole.statistic, rel=1e-3)
+    assert held.parameters == pytest.approx(whole.parameters)
+
+
 def test_the_search_does_not_inflate_the_effect():
     def effect(seed):
         x = noise(150, 300, seed=seed)

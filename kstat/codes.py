@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Booleans, Floats, Integers
 from kstat.masses import mean
 
 # Up to this many repeated numbers, such as doses, scores or years, may be meant as levels. It is
@@ -69,6 +70,11 @@ def _column_codes(column: NDArray[Any]) -> Integers:
     return codes
 
 
+def by_first_row(codes: Integers) -> Integers:
+    """The codes renumbered in the order in which they first occur."""
+    return np.asarray(pd.factorize(codes)[0])
+
+
 def midranks(*columns: NDArray[Any], mass: Floats | None = None) -> Floats:
     """Each row's rank from 1; tied rows share the mean of theirs. A row counts ``mass`` times.
 
@@ -117,6 +123,24 @@ def owners(codes: Integers, strata: Integers) -> Integers:
     found = np.empty(int(codes.max()) + 1, dtype=np.intp)
     found[codes] = strata
     return found
+
+
+def one_row_each(codes: Integers) -> Integers:
+    """For each code, a row that has it.
+
+    >>> one_row_each(np.array([2, 0, 1]))
+    array([1, 2, 0])
+    """
+    return owners(codes, np.arange(len(codes)))
+
+
+def commonest(sizes: NDArray[Any], most: int, above: float = 0) -> Booleans:
+    """At most so many of the largest levels, if ``above`` a size. Equal ones stay or go together.
+
+    >>> commonest(np.array([5, 3, 9, 3]), 3).tolist()
+    [True, False, True, False]
+    """
+    return np.asarray(sizes > np.sort(sizes)[::-1][most:].max(initial=above))
 
 
 def one_hot(codes: Integers, heights: Floats) -> sparse.csr_array:

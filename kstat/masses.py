@@ -73,8 +73,17 @@ def mass_of(masses: Masses | None) -> Floats | None:
 
 def by_mass(rows: Integers, masses: Masses, size: int) -> Integers:
     """So many of these rows, each repeated in proportion to its mass."""
-    ends = np.cumsum(masses.values[rows])
-    return np.asarray(rows[np.searchsorted(ends[:-1], (np.arange(size) + 0.5) * (ends[-1] / size))])
+    return rows[holders(masses.values[rows], np.arange(size), size)]
+
+
+def holders(mass: NDArray[Any], parts: Integers, size: int) -> Integers:
+    """The rows that hold the middles of these ``parts``, if the mass is cut into ``size`` alike.
+
+    >>> holders(np.array([3.0, 1.0]), np.arange(4), 4)
+    array([0, 0, 0, 1])
+    """
+    ends = np.cumsum(mass)
+    return np.asarray(np.searchsorted(ends[:-1], (parts + 0.5) * (ends[-1] / size)))
 
 
 def weighed(values: Any, mass: Floats | None) -> Any:

@@ -31,7 +31,7 @@ from kstat.adaptive.features import (
 )
 from kstat.adaptive.wide import WideBlock
 from kstat.arrays import Floats
-from kstat.codes import stratum_means
+from kstat.codes import commonest, stratum_means
 from kstat.errors import KstatError
 from kstat.formula import Block
 from kstat.grams.centred import Strata
@@ -256,9 +256,7 @@ def _level_groups(
     if group.rank > 1:
         members.append(Member("all levels", 0.15, shares / shares.max(), LINEAR))
     if 1 < group.rank <= len(levels):
-        # If not all can be tried, the commonest are. Equal ones stay or go together.
-        cut = np.sort(shares)[-budget.members - 1] if group.rank > budget.members else 0
-        own = np.flatnonzero(shares > cut).tolist()
+        own = np.flatnonzero(commonest(shares, budget.members)).tolist()
         members += [
             Member("one level", 0.2 / len(own), np.eye(1, group.rank, at)[0], columns=(levels[at],))
             for at in own

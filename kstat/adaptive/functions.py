@@ -14,7 +14,7 @@ import numpy as np
 
 from kstat.adaptive.columns import MISMATCH, Columns, spread_of, standard_functions
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.codes import centred, dense_codes
+from kstat.codes import centred, commonest, dense_codes
 from kstat.kernels.distances import separations
 from kstat.kernels.pca import principal_axes
 from kstat.kernels.points import Rows, even_ranks
@@ -405,12 +405,10 @@ class Repertoire:
         return float((1 + np.sqrt(len(self.terms) / self.columns.points.n)) ** 2 - 1)
 
     def _indicators(self, codes: Integers) -> Booleans:
-        """Those of the common levels. Equal ones stay or go together, and two need only one."""
+        """Those of the common levels. Two need only one."""
         masses = self.columns.points.masses
         counts = np.bincount(codes, masses.counts if masses else None)
-        levels = np.flatnonzero(
-            counts > np.sort(counts)[:-MOST_LEVELS].max(initial=LEAST_LEVEL - 1)
-        )
+        levels = np.flatnonzero(commonest(counts, MOST_LEVELS, above=LEAST_LEVEL - 1))
         return np.asarray(codes[:, None] == (levels[:1] if len(counts) == 2 else levels))
 
     def _standard(self, label: str, values: Floats, owners: Integers) -> Functions:

@@ -13,14 +13,14 @@ import numpy as np
 from kstat.adaptive.functions import Functions, Repertoire
 from kstat.adaptive.scan import Scan, Sweep
 from kstat.arrays import Floats, Integers
-from kstat.codes import centred, dense_codes
+from kstat.codes import by_first_row, centred, dense_codes
 from kstat.errors import KstatError
 from kstat.grams.centred import Strata
 from kstat.inference.problem import Problem
 from kstat.inference.scheme import ResamplingScheme, masses_of
 from kstat.kernels.points import even_ranks
 from kstat.kernels.scaling import standardised
-from kstat.masses import mass_of
+from kstat.masses import holders, mass_of
 from kstat.regression.canonical import MixedTable, canonical, row_key
 from kstat.regression.projection import Projection
 from kstat.regression.selection import Task, highest, screening_scores
@@ -120,15 +120,13 @@ def _halves(
         taken = rng.binomial(cases, 0.5)
         left = cases - taken
     else:
-        units = scheme.independent_units()[order]
-        firsts = np.unique(units, return_index=True)[1]
-        taken = cases * (np.argsort(np.argsort(firsts)) % 2 == 0)[units]
+        taken = cases * (by_first_row(scheme.independent_units()[order]) % 2 == 0)
         left = cases - taken
     mass = mass_of(scheme.masses)
-    ends = np.cumsum(taken if mass is None else taken * mass[order] / cases)
-    marks = (even_ranks(int(taken.sum()), MOST_ROWS) + 0.5) * (ends[-1] / max(taken.sum(), 1))
+    mass, size = taken if mass is None else taken * mass[order] / cases, int(taken.sum())
+    training = order[holders(mass, even_ranks(size, MOST_ROWS), max(size, 1))]
     counts = None if scheme.counts is None else left[left > 0]
-    return order[np.searchsorted(ends[:-1], marks)], order[left > 0], counts
+    return training, order[left > 0], counts
 
 
 def _fitted(

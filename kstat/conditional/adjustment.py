@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import dense_codes, indicators, rank_quantiles
+from kstat.codes import by_first_row, dense_codes, indicators, rank_quantiles
 from kstat.conditional.arrangement import Arrangement, as_columns, table_of
 from kstat.conditional.figures import AdjustedSide, conditional_figures
 from kstat.conditional.residuals import Residuals, column_residuals, kernel_residuals
@@ -27,7 +27,6 @@ from kstat.kernels import Linear
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.points import Points
 from kstat.masses import Masses, mass_of
-from kstat.regression.canonical import by_first_row
 from kstat.regression.covariates import Covariates, Regressor
 from kstat.regression.projection import cbind, standardised
 from kstat.regression.selection import TrainingData

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import owners, rank_quantiles
+from kstat.codes import by_first_row, owners, rank_quantiles
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.inference.encode import as_kernel, block_points, embed, embed_blocks
 from kstat.inference.options import Options, per_block
@@ -25,7 +25,6 @@ from kstat.regression.bases import eigenfunctions
 from kstat.regression.canonical import (
     MixedTable,
     arranged,
-    by_first_row,
     column_order,
     distinct_colours,
     first_colours,

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.codes import runs
+from kstat.codes import commonest, runs
 from kstat.grams.sums import GramSums
 from kstat.nulls.permutations import BATCH_VALUES, Permutations
 from kstat.nulls.resampled import DOUBLE
@@ -47,8 +47,7 @@ class Strata:
 
         Pairs stay out, as a pair's term is the same in either order.
         """
-        too_small = np.sort(self.sizes)[:-MOST_SEPARATE].max(initial=2)
-        return np.asarray(self.sizes > too_small)
+        return commonest(self.sizes, MOST_SEPARATE, above=2)
 
     @cached_property
     def separate_share(self) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import centred, owners, rank_quantiles, stratum_means
+from kstat.codes import centred, one_row_each, rank_quantiles, stratum_means
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.hsic.rounding import Rounding, layered, strata_in
 from kstat.runtime import spans
@@ -64,7 +64,7 @@ class _Functions:
             common = np.argsort(-np.bincount(cells))[: 1 if rounding.count == 2 else CATEGORIES]
             values = (np.arange(rounding.count)[:, None] == common) * 1.0
         else:
-            ranks = rank_quantiles(cells)[owners(cells, np.arange(len(cells)))]
+            ranks = rank_quantiles(cells)[one_row_each(cells)]
             waves = (np.cos(k * np.pi * ranks) for k in range(2, min(FUNCTIONS + 1, len(ranks))))
             values = np.column_stack([special.ndtri(ranks), *waves])
         means = stratum_means(values[cells], strata)

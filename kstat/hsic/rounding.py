@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import are_levels, dense_codes, owners, stratum_means
+from kstat.codes import are_levels, dense_codes, one_row_each, owners, stratum_means
 from kstat.formula import Block, ModelFrame, as_groups
 from kstat.kernels.cells import Cells
 from kstat.masses import spelt_out
@@ -67,12 +67,12 @@ class Rounding:
     def rounded(self, block: Block, strata: Integers, table: "Table", side: int) -> Block:
         """The table's side: the mean of the sample's numbers in each cell, and one row's levels."""
         own, cells = self(block, strata), table.cells[side]
-        taken = block.take(owners(own, np.arange(len(own)))[cells], table.counts)
+        taken = block.take(one_row_each(own)[cells], table.counts)
         if self.cells is None:
             return taken
         values = self._shifted(block, strata)
         # Measured from one of its rows, a cell of equal values keeps that very value.
-        anchors = values[owners(own, np.arange(len(own)))]
+        anchors = values[one_row_each(own)]
         means = (anchors + stratum_means(values - anchors[own], own))[cells]
         means += 0 if self.shifts is None else self.shifts[table.cells[2]]
         ends = np.cumsum([len(variable.column_names) for variable in block.variables])

@@ -9,7 +9,7 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import dense_codes
 from kstat.kernels.scaling import bend, far_bounds
-from kstat.masses import Masses, mass_of, mean, weighed
+from kstat.masses import Masses, holders, mass_of, mean, weighed
 from kstat.runtime import parallel_map, spans
 
 Rows = slice | Integers
@@ -200,10 +200,7 @@ class Points:
         """The rows that hold these places among the `cases`, in ``order``. Heavy rows repeat."""
         if self.mass is None:
             return self.order[ranks]
-        ends = np.cumsum(self.mass[self.order])
-        return np.asarray(
-            self.order[np.searchsorted(ends[:-1], (ranks + 0.5) * (ends[-1] / self.cases))]
-        )
+        return self.order[holders(self.mass[self.order], ranks, self.cases)]
 
     def representatives(self, size: int) -> Integers:
         """At most ``size`` rows, evenly spaced in ``order`` by their mass."""

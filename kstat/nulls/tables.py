@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import dense_codes, owners, stratum_means
+from kstat.codes import dense_codes, one_row_each, stratum_means
 from kstat.kernels.pca import principal_axes
 from kstat.masses import mean
 from kstat.runtime import checkpoint, cost, require_memory
@@ -120,7 +120,7 @@ class Classes:
     def means(self) -> Floats:
         """The mean features of each class."""
         if self.is_exact:
-            return self.features[owners(self.codes, np.arange(len(self.codes)))]
+            return self.features[one_row_each(self.codes)]
         return stratum_means(self.features, self.codes, self.counts * 1.0)
 
     @cached_property

@@ -8,12 +8,11 @@ from math import comb
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import indicators
+from kstat.codes import by_first_row, commonest, indicators
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.features import feature_map
 from kstat.kernels.pca import leading_axes
 from kstat.kernels.points import Rows
-from kstat.regression.canonical import by_first_row
 from kstat.regression.projection import cbind, combine, row_squares, standardised
 from kstat.runtime import parallel_map, spans
 
@@ -162,9 +161,8 @@ def damped_polynomials(columns: Floats, factors: tuple[Integers, ...], count: in
             orders = np.array([len(set(permutations(term))) for term in terms])
             parts.append(powers * np.sqrt(orders * (0.35 / width) ** (degree - 1)))
     for codes in factors:
-        sizes = np.bincount(codes)
-        too_rare = np.sort(sizes)[-MOST_LEVELS - 1] if len(sizes) > MOST_LEVELS else 0
-        parts.append(1.5 * (codes == np.flatnonzero(sizes > too_rare)[:, None]).T)
+        levels = np.flatnonzero(commonest(np.bincount(codes), MOST_LEVELS))
+        parts.append(1.5 * (codes == levels[:, None]).T)
     functions = cbind(parts)
     is_few = functions.shape[1] <= (0 if factors else count)
     return functions if is_few else principal_components(functions, count)

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
 from kstat.arrays import Floats, Integers
@@ -131,11 +130,6 @@ def _tied_rows(colours: Floats, key: Floats) -> Integers:
     return np.asarray(
         order[:-1][(np.diff(colours[order]) < SAME_COLOUR) & (np.diff(key[order]) != 0)]
     )
-
-
-def by_first_row(codes: Integers) -> Integers:
-    """The codes renumbered in the order in which they first occur."""
-    return np.asarray(pd.factorize(codes)[0])
 
 
 def row_key(tables: Sequence[MixedTable]) -> Floats:

@@ -11,11 +11,10 @@ from functools import partial
 import numpy as np
 
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.codes import are_levels, dense_codes
+from kstat.codes import are_levels, by_first_row, dense_codes
 from kstat.errors import KstatError
 from kstat.kernels.pca import leading_axes, principal_axes
 from kstat.regression.bases import Basis, additive_basis, principal_components, radial_basis
-from kstat.regression.canonical import by_first_row
 from kstat.regression.covariates import LABEL_ALPHA, lack_of_fit_pvalue
 from kstat.regression.network import network
 from kstat.regression.projection import (

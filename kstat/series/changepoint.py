@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kstat.arrays import Floats
-from kstat.codes import centred, dense_codes, owners, stratum_means
+from kstat.codes import centred, dense_codes, one_row_each, stratum_means
 from kstat.errors import KstatError
 from kstat.inference.calibrate import calibrate
 from kstat.inference.call import Call, entry_point
@@ -175,7 +175,7 @@ def changepoint_test(
     last, is_found = int(profile.heights.argmax()), rejects(judged.pvalue, conf_level)
     inside = np.flatnonzero(profile.heights >= profile.cut(conf_level))[[0, -1]]
     places = [last, *(inside if is_found else (0, times - 1))]
-    labels = sample.labels[owners(moments, np.arange(len(moments)))]
+    labels = sample.labels[one_row_each(moments)]
     change, low, high = (python_scalar(labels[at]) for at in places)
     notes = [DRIFT_NOTE] * (search.drifts and not is_found)
     if null == "auto" and not (notes or is_found) and profile.heights.max() > SHARP:

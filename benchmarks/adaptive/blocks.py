@@ -10,7 +10,8 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.console import exit_status
-from kstat.grams.family import Family, blockwise_scores
+from kstat.grams.blockwise import blockwise_scores
+from kstat.grams.family import Family
 from kstat.nulls.resampled import SINGLE, resampled_pvalue
 
 ROWS, DRAWS = 50_000, 199

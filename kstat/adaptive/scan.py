@@ -21,6 +21,7 @@ from kstat.adaptive.functions import Functions, Repertoire
 from kstat.adaptive.moments import NullMoments
 from kstat.arrays import Floats, Integers
 from kstat.codes import centred, summing_matrix
+from kstat.grams.blockwise import drawn_entries, random_order, summing_entries
 from kstat.grams.bootstrap import implied_variance
 from kstat.grams.family import Family
 from kstat.grams.tables import FamilyTables
@@ -41,7 +42,7 @@ ESSENTIAL, OPTIONAL, PRODUCT_COST = (4e4, 4.2e6, 2e9), (2e3, 6e4, 2e8), 8
 # budgets. Drawing a table of counts takes a time in the square of a sweep's scores.
 DEPENDENT_SHARE, COUNTED_SCORES = 0.1, 1000
 # From so many rows, they are dealt into BLOCKS blocks with PAIRINGS pairings each, as in
-# `grams.family`. A largest score loses next to nothing by it. The level is exact for any of these.
+# `grams.blockwise`. A largest score loses next to nothing by it. The level is exact for any.
 BLOCK_ROWS, BLOCKS, PAIRINGS = 96, 8, 16
 # Derived: by Cornish and Fisher's expansion at z = 4.5, where a sweep's largest score is judged, a
 # skewness or an excess kurtosis stretches the score's square by about 1.5 times itself.
@@ -231,23 +232,12 @@ class Scan(Statistic):
         if not self._suits_blocks:
             return None
         n, strata = self.scheme.n, self.scheme.codes
-        dealt = rng.permutation(n)
-        if strata is not None:
-            # Small strata stay together, and their names play no part.
-            firsts = np.unique(strata[dealt], return_index=True)[1]
-            dealt = dealt[np.argsort(firsts[strata[dealt]], kind="stable")]
         blocks = []
-        for rows in map(np.sort, np.array_split(dealt, BLOCKS)):
+        for rows in map(np.sort, np.array_split(random_order(n, strata, rng), BLOCKS)):
             drawn = shuffles(len(rows), None if strata is None else strata[rows], PAIRINGS, rng)
             drawn[0] = np.arange(len(rows))
             blocks.append((rows, (rows[drawn], rows[np.argsort(drawn, axis=1)])))
-        choices = rng.integers(PAIRINGS, size=(count + 1, BLOCKS), dtype=np.int32)
-        choices[0] = 0
-        entries = (choices + PAIRINGS * np.arange(BLOCKS, dtype=np.int32)).ravel()
-        starts = np.arange(0, len(entries) + 1, BLOCKS)
-        picks = sparse.csr_array(
-            (np.ones(len(entries), np.float32), entries, starts), (count + 1, BLOCKS * PAIRINGS)
-        )
+        picks = summing_entries(drawn_entries(count, BLOCKS, PAIRINGS, rng), BLOCKS * PAIRINGS)
 
         def parts(sweep: Sweep) -> Iterator[Floats]:
             for some in sweep.batches():

@@ -18,13 +18,12 @@ from kstat.adaptive.plans import Planner
 from kstat.adaptive.scales import scale_details
 from kstat.arrays import Floats
 from kstat.errors import KstatError
+from kstat.grams.blockwise import blockwise_scores, blockwise_seconds
 from kstat.grams.bootstrap import family_bootstrap
 from kstat.grams.centred import CentredGrams
 from kstat.grams.family import (
     SEARCH_SPARSE_WIDTH,
     Family,
-    blockwise_scores,
-    blockwise_seconds,
     permuted_scores,
     scoring_seconds,
     shuffle_balance,

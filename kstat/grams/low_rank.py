@@ -14,14 +14,12 @@ from scipy import sparse
 
 from kstat.arrays import Floats
 from kstat.codes import stratum_means
+from kstat.grams.blockwise import FamilyOn, blockwise_scores, blockwise_seconds
 from kstat.grams.bootstrap import family_bootstrap
 from kstat.grams.centred import SAMPLE_ROWS, CentredGrams, Strata
 from kstat.grams.family import (
     SPARSE_WIDTH,
     Family,
-    FamilyOn,
-    blockwise_scores,
-    blockwise_seconds,
     permuted_scores,
     scoring_seconds,
     shuffle_balance,

@@ -8,8 +8,9 @@ from kstat.adaptive.aggregation import log_inverse_sum, observed_scores
 from kstat.adaptive.dictionary import KernelDictionary
 from kstat.adaptive.features import Member, level_indicators, stored
 from kstat.adaptive.moments import NullMoments, summarise
+from kstat.grams.blockwise import blockwise_scores
 from kstat.grams.centred import Strata
-from kstat.grams.family import Family, blockwise_scores, permuted_scores
+from kstat.grams.family import Family, permuted_scores
 from kstat.kernels.scaling import normal_scores, soft_winsorised
 from kstat.nulls.permutations import permutations as pairings
 from kstat.nulls.resampled import resampled_pvalue

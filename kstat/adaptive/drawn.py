@@ -10,7 +10,7 @@ from kstat.adaptive.aggregation import log_inverse_sum
 from kstat.adaptive.moments import NullMoments
 from kstat.arrays import Floats, Integers
 from kstat.inference.statistic import Draws
-from kstat.nulls.resampled import SINGLE, tie_margin
+from kstat.nulls.resampled import SINGLE, least_tied
 from kstat.render.figures import Axis, Figure, Panel, row_bars
 from kstat.results import About, Details, NullDistribution
 
@@ -76,8 +76,7 @@ class DrawnScores:
 
 def _count_below(scores: Floats) -> Integers:
     """How many scores lie below each by more than rounding, which must not break a tie."""
-    spread = np.abs(scores - scores.mean()).mean()
-    return np.searchsorted(np.sort(scores), scores - tie_margin(scores, spread, SINGLE))
+    return np.searchsorted(np.sort(scores), least_tied(scores, scores, SINGLE))
 
 
 def _figure(evidence: dict[str, float]) -> Figure:

@@ -17,7 +17,7 @@ from kstat.codes import one_hot
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.distances import median_distance, separations
 from kstat.kernels.features import Features, densify, eigenfunctions, nystrom, pool_ranks
-from kstat.kernels.pca import double_centre, leading_axes, principal_axes
+from kstat.kernels.pca import double_centre, principal_axes
 from kstat.kernels.points import Points, Rows, even_ranks
 from kstat.kernels.radial import Smooth
 
@@ -143,13 +143,6 @@ def level_indicators(
         return indicators if keep_sparse else densify(indicators)
 
     return FeatureGroup(evaluate, len(shares), is_sparse=keep_sparse)
-
-
-def unit_axes(values: Floats, rank: int, faintest: float) -> tuple[Floats, Floats]:
-    """The axes whose principal components have variance 1, and their relative eigenvalues."""
-    squares, axes = leading_axes(values, rank, faintest)
-    squares = squares[squares > 1e-20]
-    return axes[:, : len(squares)] * np.sqrt(len(values) / squares), squares / squares[:1]
 
 
 class ReferenceSample:

@@ -27,11 +27,10 @@ from kstat.adaptive.features import (
     joined,
     level_indicators,
     stored,
-    unit_axes,
 )
 from kstat.arrays import Floats, Integers
 from kstat.codes import summing_matrix
-from kstat.kernels.pca import principal_axes
+from kstat.kernels.pca import principal_axes, unit_axes
 from kstat.kernels.points import Points
 from kstat.kernels.scaling import standardised
 from kstat.masses import mean, weighed
@@ -109,9 +108,9 @@ class WideBlock:
             return
         roots = np.sqrt(weights)
         scaled = linear.dense(self.columns.sample.rows) * roots
-        axes, spectrum = unit_axes(scaled, budget.linear, NEGLIGIBLE_AXIS)
+        squares, axes = unit_axes(scaled, budget.linear, NEGLIGIBLE_AXIS)
         axes *= roots[:, None]
-        yield linear.times(axes).with_members(Member(LINEAR, 0.2, spectrum, LINEAR))
+        yield linear.times(axes).with_members(Member(LINEAR, 0.2, squares / squares[:1], LINEAR))
         if width:
             scores, most = self.columns.scores, min(budget.linear, 2 * budget.features)
             yield self._shared(LINEAR, 0.1, lambda some: [scores[:, some]], most)
@@ -135,7 +134,8 @@ class WideBlock:
         if linear.rank <= min(
             (self.budget.features - linear.rank - points.width) / 3, points.cases / 2
         ):
-            axes, spectrum = unit_axes(linear.dense(self.columns.sample.rows), linear.rank, 1e-4)
+            squares, axes = unit_axes(linear.dense(self.columns.sample.rows), linear.rank, 1e-4)
+            spectrum = squares / squares[:1]
             member = Member("linear, decorrelated", 0.08, spectrum / (spectrum + 0.005))
             yield linear.times(axes).with_members(member)
 
@@ -148,7 +148,7 @@ class WideBlock:
         numbers = FeatureGroup(lambda some: scaled.take(some).coordinates.T, scaled.width)
         linear = joined([numbers, *self._factors])
         if scaled.width and linear.rank <= min(self.budget.linear, len(rows) - 2):
-            axes, _ = unit_axes(linear.dense(rows), linear.rank, ROUNDED_AXIS)
+            _, axes = unit_axes(linear.dense(rows), linear.rank, ROUNDED_AXIS)
             # An axis that gives variance 1 is as long as its combination's spread is small.
             minor = axes[:, np.square(axes).sum(axis=0) > 1 / MINOR_AXIS][:, -self._spare :]
             member = Member("linear, near relations", 0.03, np.ones(minor.shape[1]))
@@ -190,7 +190,7 @@ class WideBlock:
         if not margins:
             return group
         features, single = group.dense(rows), np.hstack(margins, dtype=float)
-        overlap = features.T @ (single @ unit_axes(single, int(room), 1e-4)[0]) / len(rows)
+        overlap = features.T @ (single @ unit_axes(single, int(room), 1e-4)[1]) / len(rows)
         roots = np.sqrt(plain.weights)
         left = (np.eye(group.rank) - overlap @ overlap.T) * roots
         spectrum, axes = principal_axes(left @ left.T)

@@ -82,8 +82,7 @@ class NormalFit(Statistic):
         """Of each kind of feature less its expectation, for a stack of samples."""
         d, weights = self.width, counts.astype(np.float32)
         squares = np.vecdot(rows, rows)
-        # The cube root of χ² is nearly normal (Wilson and Hilferty 1931).
-        radius = (np.cbrt(squares / d) - 1 + 2 / (9 * d)) * np.sqrt(4.5 * d)
+        radius = _radius(squares, d)
         lines = np.concatenate([rows @ self.loadings, rows, radius[..., None]], axis=-1)
         lines = lines.astype(np.float32)
         along = (lines[..., None] * FREQUENCIES.astype(np.float32)).reshape(*rows.shape[:2], -1)
@@ -130,7 +129,7 @@ class NormalFit(Statistic):
         """What the radius's waves have in expectation beyond a normal variable's."""
         d, z = self.width, np.linspace(-7, 7, 1401)
         squares = special.chdtri(d, special.ndtr(-z))
-        radius = (np.cbrt(squares / d) - 1 + 2 / (9 * d)) * np.sqrt(4.5 * d)
+        radius = _radius(squares, d)
         density = special.softmax(-(z**2) / 2)
         waves = density @ np.exp(1j * np.outer(radius, FREQUENCIES))
         return np.asarray(waves - np.exp(-(FREQUENCIES**2) / 2))
@@ -216,3 +215,8 @@ class NormalFit(Statistic):
         axes = [f"principal axis {j + 1}" for j in range(self.width)]
         names = [f"standardised {name}" for name in (*self.names, *axes, "radius")]
         return [(name, at, height) for name, height in zip(names, heights, strict=True)]
+
+
+def _radius(squares: Floats, d: int) -> Floats:
+    """The cube root of χ² on d degrees, which is nearly normal (Wilson and Hilferty 1931)."""
+    return np.asarray((np.cbrt(squares / d) - 1 + 2 / (9 * d)) * np.sqrt(4.5 * d))

@@ -13,7 +13,7 @@ from kstat.codes import one_hot
 from kstat.kernels.base import Kernel
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.inner import Linear
-from kstat.kernels.pca import leading_axes
+from kstat.kernels.pca import unit_axes
 from kstat.kernels.points import Points, even_ranks
 from kstat.kernels.radial import Distance
 from kstat.kernels.supplied import Indefinite
@@ -128,9 +128,7 @@ def eigenfunctions(
     Each has mean 0 and variance 1 on the points. The other arguments are those of `leading_axes`.
     """
     values = features.dense(points)
-    squares, axes = leading_axes(values, rank, floor, may_split=may_split)
-    squares = squares[squares > 1e-20]
-    axes = axes[:, : len(squares)] * np.sqrt(points.n / squares)
+    squares, axes = unit_axes(values, rank, floor, may_split=may_split)
     return features.then(axes, values.mean(axis=0)), squares / points.n
 
 

@@ -63,6 +63,15 @@ def leading_axes(
     return values, centred.T @ axes / np.sqrt(values) if is_wide else axes
 
 
+def unit_axes(
+    features: Floats, rank: int, floor: float, *, may_split: bool = False
+) -> tuple[Floats, Floats]:
+    """The `leading_axes`, each scaled so that its principal component has variance 1."""
+    squares, axes = leading_axes(features, rank, floor, may_split=may_split)
+    squares = squares[squares > 1e-20]
+    return squares, axes[:, : len(squares)] * np.sqrt(len(features) / squares)
+
+
 def whitening(scatter: Floats, ridge: float = 0.0, floor: float | None = None) -> Floats:
     """The `principal_axes` of F'F, each over √(λ + ridge).
 

@@ -17,10 +17,14 @@ def tie_margin(value: Floats | float, spread: Floats | float, precision: float =
     return np.asarray(share * spread + precision * np.abs(value))
 
 
+def least_tied(value: Floats | float, values: Floats, precision: float = DOUBLE) -> Floats:
+    """The least number that ties with ``value``, among these values."""
+    return np.asarray(value - tie_margin(value, np.abs(values - values.mean()).mean(), precision))
+
+
 def resampled_pvalue(values: Floats, precision: float = DOUBLE) -> float:
     """(1 + #{T* ≥ T})/(1 + B), for the observed T and B draws T* (Phipson and Smyth 2010)."""
-    spread = np.abs(values - values.mean()).mean()
-    return float(np.mean(values >= values[0] - tie_margin(values[0], spread, precision)))
+    return float(np.mean(values >= least_tied(values[0], values, precision)))
 
 
 def monte_carlo_error(pvalue: float, count: int) -> float:

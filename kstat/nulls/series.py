@@ -44,8 +44,13 @@ def mean_lag(y: Floats, x: Floats) -> float:
     about mean_lag/L of the variance of a sum of such products.
     """
     products = autocorrelation(y[:LONGEST_SAMPLE]) * autocorrelation(x[:LONGEST_SAMPLE])
-    products = products[: np.argmax(np.append(products, 0) <= 0)]
+    products = initial_positive(products)
     return float(np.arange(len(products)) @ products / (products.sum() - 0.5))
+
+
+def initial_positive(correlations: Floats) -> Floats:
+    """Those before the first that is not positive, beyond which they are mostly noise."""
+    return correlations[: np.argmax(np.append(correlations, 0) <= 0)]
 
 
 def autocorrelation(features: Floats) -> Floats:

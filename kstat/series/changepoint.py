@@ -21,7 +21,7 @@ from kstat.inference.series import FEWEST_TIMES
 from kstat.kernels.pca import leading_axes
 from kstat.kernels.points import even_ranks
 from kstat.kernels.scaling import soft_winsorised, standardised
-from kstat.nulls.series import LONGEST_SAMPLE, autocorrelation
+from kstat.nulls.series import LONGEST_SAMPLE, autocorrelation, initial_positive
 from kstat.render.figures import Axis, Band, Figure, Layer, Line, Panel, Rule
 from kstat.render.numbers import moment, number, percent
 from kstat.render.tables import python_scalar
@@ -87,7 +87,7 @@ def _long_run_variance(column: Floats) -> float:
     autocovariances."""
     rho = autocorrelation(centred(column[:LONGEST_SAMPLE, None]))
     first = np.clip(rho[1] + (2 + 4 * rho[1]) / len(column), 0, 0.97)
-    positive = 2 * rho[: np.argmax(np.append(rho, 0) <= 0)].sum() - 1
+    positive = 2 * initial_positive(rho).sum() - 1
     return float(np.square(column).mean() * max((1 + first) / (1 - first), positive) + 1e-12)
 
 

@@ -18,7 +18,7 @@ from kstat.inference.call import Call
 from kstat.inference.encode import embed
 from kstat.inference.series import FEWEST_TIMES
 from kstat.kernels.features import nystrom
-from kstat.kernels.pca import leading_axes
+from kstat.kernels.pca import unit_axes
 from kstat.kernels.scaling import normal_scores
 from kstat.render.numbers import count
 from kstat.results import Question
@@ -116,11 +116,9 @@ class SeriesData:
             values = centred(values, self.strata)
             values -= found @ (found.T @ values / n)
             if values.size:
-                squares, axes = leading_axes(values, most, FAINTEST, may_split=True)
+                squares, axes = unit_axes(values, most, FAINTEST, may_split=True)
                 is_kept = squares > FAINTEST * n
-                found = np.hstack(
-                    [found, values @ (axes[:, is_kept] * np.sqrt(n / squares[is_kept]))]
-                )
+                found = np.hstack([found, values @ axes[:, is_kept]])
                 roles += [role] * int(is_kept.sum())
         if not roles:
             within = " within the strata" * (self.strata is not None)

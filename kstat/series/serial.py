@@ -76,10 +76,14 @@ class LaggedHsic(Statistic):
     lags: Integers
     evidence: dict[str, Any]
 
+    @property
+    def _codes(self) -> Integers:
+        return np.zeros(len(self.places), np.intp) if self.strata is None else self.strata
+
     @cached_property
     def _paired(self) -> Floats:
         """For each lag and stratum, the number of pairs."""
-        strata = np.zeros(len(self.places), np.intp) if self.strata is None else self.strata
+        strata = self._codes
         grid = np.full(self.places[-1] + 1 + self.lags[-1], -1)
         grid[self.places] = strata
         return np.array([np.bincount(strata, grid[self.places + k] == strata) for k in self.lags])
@@ -94,7 +98,7 @@ class LaggedHsic(Statistic):
     @cached_property
     def _bias(self) -> Floats:
         """The mean of the sums over the permutations, which centring makes negative."""
-        strata = np.zeros(len(self.places), np.intp) if self.strata is None else self.strata
+        strata = self._codes
         sizes = np.bincount(strata)
         weights = (self._paired / np.maximum(sizes * (sizes - 1.0), 1)).astype(np.float32)
         return np.array([-(self.features.T * own[strata]) @ self.features for own in weights])
@@ -146,7 +150,7 @@ class LaggedHsic(Statistic):
 
     @cached_property
     def _suits_limit(self) -> bool:
-        n, strata = len(self.places), 1 if self.strata is None else self.strata.max() + 1
+        n, strata = len(self.places), self._codes.max() + 1
         kurtosis = np.square(np.square(self.features)).mean(axis=0, dtype=float).max()
         is_safe = self.pairs.min() >= SAFE_PAIRS * kurtosis**2 and n >= SAFE_LENGTH * strata
         # Where the strata are seasons, a pair's two rows lie in different ones.
@@ -166,11 +170,7 @@ class LaggedHsic(Statistic):
         if not self._suits_limit:
             return None
         n, rank = self.features.shape
-        parts = (
-            [self.features]
-            if self.strata is None
-            else map(self.features.__getitem__, rows_by_code(self.strata))
-        )
+        parts = (self.features[rows] for rows in rows_by_code(self._codes))
         scatters = np.array(
             [(own.T @ own.astype(float)).ravel() / len(own) ** 0.5 for own in parts]
         )

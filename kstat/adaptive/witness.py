@@ -123,8 +123,8 @@ def _halves(
         taken = cases * (by_first_row(scheme.independent_units()[order]) % 2 == 0)
         left = cases - taken
     mass = mass_of(scheme.masses)
-    mass, size = taken if mass is None else taken * mass[order] / cases, int(taken.sum())
-    training = order[holders(mass, even_ranks(size, MOST_ROWS), max(size, 1))]
+    heights, size = taken if mass is None else taken * mass[order] / cases, int(taken.sum())
+    training = order[holders(heights, even_ranks(size, MOST_ROWS), max(size, 1))]
     counts = None if scheme.counts is None else left[left > 0]
     return training, order[left > 0], counts
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import dense_codes
+from kstat.codes import are_levels, dense_codes
 from kstat.kernels.scaling import bend, far_bounds
 from kstat.masses import Masses, holders, mass_of, mean, weighed
 from kstat.runtime import parallel_map, spans
@@ -210,14 +210,11 @@ class Points:
         """Codes that are equal for identical rows, or None if more than ``at_most`` differ."""
         if self.positions is not None:
             return np.arange(self.n) if self.n <= at_most else None
-        codes = np.zeros(self.n, dtype=np.intp)
+        codes: Integers = np.zeros(self.n, dtype=np.intp)
         for column in (*self.nominal, *(column for part in self.numeric for column in part.T)):
-            values = np.unique(column)
-            if len(values) > at_most:
+            if not are_levels(column, at_most):
                 return None
-            codes = codes * len(values) + np.searchsorted(values, column)
-            distinct, codes = np.unique(codes, return_inverse=True)
-            if len(distinct) > at_most:
+            if (codes := dense_codes(codes, column)).max() >= at_most:
                 return None
         return codes
 

@@ -43,8 +43,8 @@ def mean_lag(y: Floats, x: Floats) -> float:
     ``y`` and ``x`` are centred features, in the order of time. Cutting a series every L rows loses
     about mean_lag/L of the variance of a sum of such products.
     """
-    products = autocorrelation(y[:LONGEST_SAMPLE]) * autocorrelation(x[:LONGEST_SAMPLE])
-    products = initial_positive(products)
+    of_y, of_x = (autocorrelation(side[:LONGEST_SAMPLE]) for side in (y, x))
+    products = initial_positive(of_y * of_x)
     return float(np.arange(len(products)) @ products / (products.sum() - 0.5))
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.linalg import lapack
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import stratum_means
+from kstat.codes import stratum_means, summing_matrix
 from kstat.kernels import scaling
 from kstat.masses import mean, weighed
 from kstat.runtime import require_memory, spans
@@ -112,9 +112,9 @@ class Projection:
 
     def unit_leverage(self, residual: Floats, units: Integers) -> Floats:
         """rᵀHr/rᵀr for the hat matrix H, and the residual r set to 0 outside each unit in turn."""
-        pieces = sparse.csr_array((self.weigh(residual), (units, np.arange(self.n))))
+        pieces = summing_matrix(units, self.weigh(residual))
         strata = np.zeros(self.n, dtype=np.intp) if self.strata is None else self.strata
-        means = pieces @ sparse.csr_array((self._totals**-0.5, (np.arange(self.n), strata)))
+        means = pieces @ summing_matrix(strata, self._totals**-0.5).T
         overlap = cbind([np.empty((means.shape[0], 0)), *(pieces @ b for b in self.blocks)])
         taken = np.vecdot(overlap, self._coefficients(overlap.T).T) + (means**2).sum(axis=1)
         return np.asarray(taken / (np.bincount(units, self.weigh(residual**2)) + 1e-300))

@@ -27,6 +27,7 @@ from kstat.render.numbers import moment, number, percent
 from kstat.render.tables import python_scalar
 from kstat.results import About, Details, HTest
 from kstat.results.null import rejects
+from kstat.results.wording import terms_listed
 from kstat.series.features import FAINTEST, MOST_LOCATIONS, SeriesData
 from kstat.series.steps import FEWEST_ROWS, MEAN, StepSearch
 
@@ -183,8 +184,13 @@ def changepoint_test(
     notes += ["With no clear change, the estimate is only the likeliest time."] * (not is_found)
     name, shown = sample.block.name, search.series[:, changed.argmax()]
     if len(numbers) == len(sample.block.variables) == 1:
-        before, after = (numbers[0][side] for side in (moments <= last, moments > last))
-        shown = stratum_means(numbers[0], moments)
+        values = numbers[0]
+        if given := sample.model.given:
+            # The strata's means were taken off, and the series' level with them.
+            values = values + sample.block.columns[0].mean()
+            name = f"{name} adjusted for {terms_listed(given.name)}"
+        before, after = values[moments <= last], values[moments > last]
+        shown = stratum_means(values, moments)
         direction = (
             f"After {moment(change)} the mean of {name} goes from {number(before.mean())} to "
             f"{number(after.mean())}, and its standard deviation from {number(before.std(ddof=1))} "

@@ -166,3 +166,11 @@ def test_serial_test_counts_the_permutations_that_tie_with_the_data(place):
     # One event has 40 places, and the two ends mirror each other: the exact p-value is 2/40.
     result = kstat.serial_test(np.eye(40)[place], n_resamples=1999, rng=2)
     assert result.pvalue == pytest.approx(2 / 40, abs=0.015)
+
+
+def test_the_means_around_a_change_keep_the_level_that_a_season_hides():
+    t = np.arange(120)
+    y = 100 + 30 * np.sin(t * np.pi / 6) + noise(120) + 8 * (t > 71)
+    result = changepoint_test("~ y | C(month)", {"month": t % 12, "y": y}, **FEW)
+    means = f"{y[:72].mean():.0f} to {y[72:].mean():.0f}"
+    assert f"the mean of y adjusted for month goes from {means}," in result.direction

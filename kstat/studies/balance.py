@@ -130,7 +130,7 @@ class BalancedScreen(Table):
         own = {name: getattr(table, name) for name in table.__dataclass_fields__}
         own["figures"] = {"balance": partial(_figure, balance, how, sign), **table.figures}
         own["about"] = table.about + ABOUT
-        own["summary"] = f"{_finding(balance, how)} {table.summary}"
+        own["summary"] = f"{table.summary} {_finding(balance, how)}"
         return cls(**own, balance=balance, _how=how, _sign=sign)
 
     def _describe(self) -> Description:
@@ -150,8 +150,8 @@ def _finding(balance: pd.DataFrame, how: str) -> str:
     before, after = balance["smd_before"].abs(), balance["smd_after"].abs()
     worst, unknown = balance["variable"].iloc[int(after.fillna(0).argmax())], after.isna().sum()
     start = (
-        f"Of {count(len(balance), 'standardised difference')}, {(before > NEGLIGIBLE).sum():,} "
-        f"exceeded {NEGLIGIBLE} before {how}"
+        f"Of {count(len(balance), 'standardised difference')} between the groups, "
+        f"{(before > NEGLIGIBLE).sum():,} exceeded {NEGLIGIBLE} before {how}"
     )
     if unknown == len(after):
         return f"{start}; none is known after it."

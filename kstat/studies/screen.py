@@ -9,6 +9,7 @@ from kstat.arrays import Integers
 from kstat.checks import is_among, require_choice
 from kstat.conditional import require_use_of_regressor
 from kstat.errors import KstatError
+from kstat.estimation.adjustment import matched_sets
 from kstat.formula import Block, ModelFrame, as_groups
 from kstat.formula.terms import Name, Terms
 from kstat.hsic.methods import HSIC
@@ -189,9 +190,8 @@ def _signed_effects(
 def _with_balance(table: Table, variables: ScreenedVariables) -> Table:
     """Covariates that are screened against weighted or matched groups get their balance."""
     call, source, given = variables.call, variables.source, variables.given
-    is_matched = given is not None and is_categorical(given)
-    hows = ["weighting"] * (call.options.weights is not None) + ["matching"] * is_matched
-    if source.one_sided or not hows or (given and not is_matched):
+    is_weighted = call.options.weights is not None
+    if source.one_sided or not (is_weighted or given) or (given and not is_categorical(given)):
         return table
     groups, *covariates = map(variables.terms, range(len(variables.names)))
     # What has no test after matching, as when it is then constant, still had a balance before.
@@ -209,12 +209,15 @@ def _with_balance(table: Table, variables: ScreenedVariables) -> Table:
         model = source.subset(covariate, groups, given=source.given, groups=True)
         return replace(model, given=model.given and Block((as_groups(model.given),)))
 
+    labels, hows = as_groups(first), ["weighting"] * is_weighted
+    if given and given.given:
+        sets = matched_sets(Block((as_groups(given.given),)), len(labels.levels), given.cases)
+        hows.append("stratifying" if sets is None else "matching")
     how = " and ".join(hows)
     balance, notes = balance_frame(before, after, covariates, how)
     table = replace(table, notes=(*table.notes, *notes))
     if balance.empty:
         return table
-    labels = as_groups(first)
     sign = "the highest group's mean less the lowest's"
     if len(labels.levels) == 2:
         sign = f"the mean in {group_label(labels, 1)} less that in {group_label(labels, 0)}"

@@ -173,3 +173,9 @@ def test_a_covariate_that_matching_leaves_beyond_comparison_keeps_its_row(study)
         assert balance.loc[name, "difference_before"] == pytest.approx(gap)
         assert np.isnan(balance.loc[name, "smd_after"])
         assert any(f"balance of '{name}' after matching is not" in note for note in result.notes)
+
+
+def test_a_few_strata_are_not_called_matching_and_the_answer_comes_first(study):
+    summary = kstat.screen("arm ~ age | C(smoker)", study, **QUICK).summary
+    assert summary.startswith("The one pair")
+    assert "before stratifying" in summary

@@ -186,11 +186,6 @@ class ResponseColumn:
         """Whether its values are 0 and 1."""
         return self.is_binary and self._range == (0, 0.5)
 
-    @property
-    def mean_name(self) -> str:
-        """What its mean is called."""
-        return f"share with {self.event}" if self.is_share else f"mean of {self.name}"
-
     def _mean(self, group: int) -> Means:
         mean, (low, half) = self.groups[group], self._range
         return Means(mean, *mean.of((self.values[mean.rows, None] / 2 - low / 2) / half))

@@ -265,7 +265,15 @@ def _advice(unknown: str, options: list[str], reading: str) -> str:
         return 'name the pairs behind the bar, as in "y ~ group | subject"'
     if unknown in ("x", "y", "samples") and reading:
         return "pass the samples first, without names"
-    if unknown in ("cluster", "time") and "null" in options:
+    if unknown == "time":
+        stretches = " Or name independent stretches of time, such as years, in cluster=."
+        return (
+            "it does not allow for the order of a series. kernel_test and changepoint_test do."
+            + stretches * ("cluster" in options)
+        )
+    if unknown in ("rng", "seed", "random_state") and "rng" not in options:
+        return "its result does not depend on a seed, so leave it out"
+    if unknown == "cluster" and "null" in options:
         return "it needs independent rows. Use kernel_test, or test one summary of each cluster"
     if unknown == "weights":
         tables = " If each row stands for that many equal rows, pass counts=." * (
@@ -299,6 +307,8 @@ def _is_default(value: object, default: object) -> bool:
 
 def _spelt(value: object) -> str:
     if isinstance(value, str):
+        if '"' in value and "'" not in value:
+            return repr(value)
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, tuple | list):
         inside = ", ".join(map(_spelt, value))

@@ -19,7 +19,7 @@ from kstat.render.figures import Figure
 from kstat.render.numbers import capitalised, confidence, listing, number
 from kstat.results.data_figures import data_figure
 from kstat.results.plot_columns import columns, strongest
-from kstat.results.wording import level_label, noun, plain, terms_listed
+from kstat.results.wording import condition, level_label, noun, plain, terms_listed
 
 # The most responses that are described, that are chosen among, and the most levels of one.
 MOST_DESCRIBED, MOST_CANDIDATES, MOST_LEVELS = 3, 500, 50
@@ -29,6 +29,14 @@ MOST_ADJUSTED, MOST_GROUPS = 100_000, 100
 FEWEST_ROWS = 5
 BY_CHANCE = ", which chance could explain"
 EFFECTIVE, QUARTILES = "effective size", ("lower quartile", "median", "upper quartile")
+
+
+def mean_name(response: ResponseColumn) -> str:
+    """What its mean is called: the mean of age, the share with arm = drug or with age > 65."""
+    if not response.is_share:
+        return plain(f"mean of {response.name}")
+    is_logical = response.event == f"{response.name} = True"
+    return f"share with {condition(response.name, 'True') if is_logical else plain(response.event)}"
 
 
 def measures(block: Block) -> list[Variable]:
@@ -56,7 +64,7 @@ def mean_clause(
     if value < 0:
         value, low, high, labels = -value, -high, -low, labels[::-1]
     scale = 100 if response.is_share else 1
-    subject = f"the {plain(response.mean_name)}"
+    subject = f"the {mean_name(response)}"
     size = number(scale * value) + " percentage points" * response.is_share
     relation = "{2} higher in {0} than in {1}" if value else "the same in {} as in {}"
     ends = f" ({interval} {number(scale * low)} to {number(scale * high)})" if interval else ""
@@ -89,7 +97,7 @@ def group_values(model: ModelFrame, response: ResponseColumn) -> dict[str, Any]:
     cells: dict[str, Any] = {}
     if model.weights is not None or response.groups[0].model:
         cells[EFFECTIVE] = [round(mean.effective_size) for mean in response.groups]
-    cells[plain(response.mean_name)] = response.means
+    cells[mean_name(response)] = response.means
     if not response.is_binary:
         quartiles = [own.quantiles(QUANTILES[1:4]) for own in response.distributions]
         cells |= dict(zip(QUARTILES, np.transpose(quartiles), strict=True))
@@ -338,7 +346,7 @@ class GroupSummary:
         """Whether the table of the groups, which is not adjusted, seems to say the opposite."""
         first, second = pair
         gap = adjusted.means[first] - adjusted.means[second]
-        tabled = (own for own in self._tabled if own.mean_name == adjusted.mean_name)
+        tabled = (own for own in self._tabled if mean_name(own) == mean_name(adjusted))
         return any(gap * (own.means[first] - own.means[second]) < 0 for own in tabled)
 
     def _lead(self, is_judged: bool) -> str:

@@ -17,7 +17,7 @@ from kstat.estimation.comparison import Comparison, ResponseColumn
 from kstat.formula import ModelFrame, Variable
 from kstat.inference.call import Call
 from kstat.inference.options import Options
-from kstat.results.groups import MOST_GROUPS, GroupSummary, group_label, measures
+from kstat.results.groups import MOST_GROUPS, GroupSummary, group_label, mean_name, measures
 from kstat.results.wording import plain
 from kstat.runtime import parallel_map
 
@@ -157,7 +157,7 @@ def _difference(model: ModelFrame, alpha: float) -> SignedEffect:
     gap = response.mean_difference(group, reference, alpha / math.comb(count, 2) / len(responses))
     labels = group_label(groups, group), group_label(groups, reference)
     ends = (float(each[0]) for each in (gap.value, gap.low, gap.high))
-    return _gap(plain(response.mean_name), *labels, *ends)
+    return _gap(mean_name(response), *labels, *ends)
 
 
 def _gap(mean: str, first: str, second: str, value: float, low: float, high: float) -> SignedEffect:

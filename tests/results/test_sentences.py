@@ -198,3 +198,26 @@ def test_one_pair_or_none_is_told_in_english(shift, words):
     arms = {"y": np.r_[scores, scores + shift / 2, scores + shift], "g": np.repeat([*"abc"], 20)}
     result = kstat.pairwise("y ~ g", arms, test="energy", **QUICK)
     assert result._figure("map").caption.startswith(words)
+
+
+def test_the_share_of_a_comparison_is_named_by_the_comparison():
+    data = {"pain": [0, 0, 1, 2, 0, 3, 1, 2] * 3, "arm": list("aaaabbbb") * 3}
+    assert "share with pain > 0 is 25" in kstat.contrast("I(pain > 0) ~ arm", data).summary
+
+
+@pytest.mark.parametrize(
+    ("function", "option", "advice"),
+    [
+        (kstat.contrast, "time", "stretches of time, such as years, in cluster="),
+        (kstat.wilcox_test, "time", "kernel_test and changepoint_test do.$"),
+        (kstat.select_variables, "rng", "does not depend on a seed"),
+    ],
+)
+def test_an_option_that_other_functions_have_is_explained(function, option, advice):
+    with pytest.raises(kstat.KstatError, match=advice):
+        function("y ~ x", {}, **{option: 1})
+
+
+def test_a_formula_with_quotes_is_repeated_as_it_was_typed():
+    data = {"y": [1, 2, 4, 7, 8, 9], "g": list("aaabbc")}
+    assert """('y ~ I(g == "a")', data""" in kstat.t_test('y ~ I(g == "a")', data).call

@@ -4,7 +4,7 @@ The entries of a dict are matched by position, so their labels must not say othe
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
@@ -27,12 +27,14 @@ class Frame:
     ``matrices`` gives the marker of each column that is one between rows, or "gower" for a table
     that may mix types; those are kept in ``mixed``. ``sizes`` is how many cases each row stands
     for, unless all stand for one. ``grid`` places the rows in time, and ``gaps`` remembers where
-    computed terms are missing.
+    computed terms are missing. ``tables`` names what the formula takes for several columns.
     """
 
-    def __init__(self, data: Any, matrices: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, data: Any, matrices: dict[str, str] | None = None, tables: Collection[str] = ()
+    ) -> None:
         self._data = as_table(data)
-        self._matrices = matrices or {}
+        self._matrices, self._tables = matrices or {}, tables
         self._keys: dict[str, list[Any]] = {}
         self._is_pandas = isinstance(self._data, pd.DataFrame)
         for key in self._data.columns.tolist() if self._is_pandas else self._data:
@@ -179,7 +181,10 @@ class Frame:
         near = near or [key for key in folded if wanted in key][:3]
         if near:
             return f"Did you mean {' or '.join(quote(folded[key]) for key in near)}?"
-        return f"Its columns are {first_few(self.names, 12)}." if self._keys else "It is empty."
+        known = f"Its columns are {first_few(self.names, 12)}." if self._keys else "It is empty."
+        if name not in self._tables or not self._is_pandas:
+            return known
+        return f"{known} To add a matrix or a table, pass a dict: {{{name!r}: ..., **data}}."
 
 
 def _as_square(name: str, values: Any, marker: str) -> Any:

@@ -104,6 +104,12 @@ class Formula:
         marked = {term.columns[0]: term.marker for term in written if term.is_matrix}
         return dict.fromkeys(mixed, "gower") | marked
 
+    @property
+    def tables(self) -> set[str]:
+        """The names that stand alone in dist() or gram(), and so for several columns."""
+        marked = (term for item in self.items for term in item if term.is_matrix or term.metric)
+        return {term.columns[0] for term in marked if len(term.columns) == 1}
+
 
 def parse(text: str, constants: tuple[str, ...] = (), *, crossed: bool = False) -> Formula:
     """Parse a formula without running any of it. ``constants`` are those of CONSTANTS in force.

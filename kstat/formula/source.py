@@ -99,7 +99,7 @@ class Source:
         self._options = self.design.terms
         wanted = {*parsed.columns, *[term.name for term in self._options]}
         table = as_table(data, None if parsed.has_dot else wanted, MOST_ROWS)
-        self.frame = Frame(table, parsed.matrices)
+        self.frame = Frame(table, parsed.matrices, parsed.tables)
         if not wanted.isdisjoint(CONSTANTS):
             constants = parsed.constants(self.frame.names)
             parsed = parse(self.formula, constants, crossed=crossed) if constants else parsed

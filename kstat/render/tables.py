@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -48,6 +48,21 @@ class TableText:
     rows: list[list[str]]
     numeric: list[bool]
     omitted: str = ""
+
+
+class _UpperBound(float):
+    """A p-value that is only known to be no larger."""
+
+
+def with_bounds(frame: pd.DataFrame, rows: Sequence[int]) -> pd.DataFrame:
+    """The frame, with the p-values of these rows marked so that their cells show them as bounds."""
+    marked = frame.copy(deep=False)
+    for name in frame.columns:
+        if rows and _PVALUE.fullmatch(str(name)):
+            values = frame[name].to_numpy(dtype=object)
+            values[list(rows)] = [_UpperBound(values[row]) for row in rows]
+            marked[name] = pd.Series(values, frame.index, dtype=object)
+    return marked
 
 
 def cells(
@@ -95,7 +110,8 @@ def _cell(value: Any, column: str) -> str:
     if isinstance(value, Integral):
         return f"{int(value):,}".replace("-", "−")
     if _is_number(value):
-        return p_bounded(value) if _PVALUE.fullmatch(column) and 0 < value <= 1 else number(value)
+        is_pvalue = _PVALUE.fullmatch(column) and 0 < value <= 1
+        return p_bounded(value, isinstance(value, _UpperBound)) if is_pvalue else number(value)
     return MISSING if pd.isna(value) is True else " ".join(str(value).split())
 
 

@@ -106,6 +106,8 @@ class Result(ABC):
         words = {name: getattr(described, name) for name in ("title", "summary", "notes", "call")}
         methods = {"methods": described.about.text, "references": described.about.citations}
         record = words | self._stored() | {"facts": described.facts} | methods
+        if described.bounded:
+            record["bounded"] = described.bounded
         if described.groups:
             frame, caption = described.groups()
             table = frame.to_dict("split")
@@ -152,6 +154,8 @@ class Result(ABC):
         described = replace(described, title=title, summary=summary)
         if described.table is None and not described.printout:
             return replace(described, table=self.tidy())
+        if described.table is not None and described.bounded:
+            return replace(described, table=tables.with_bounds(described.table, described.bounded))
         return described
 
     def _table(self) -> pd.DataFrame:
@@ -199,6 +203,8 @@ class Table(Result):
         The columns that are printed and reported; all of them if empty.
     n_shown : int or None
         How many of the first rows are printed and reported; all of them if None.
+    bounded : tuple of int
+        The rows whose p-values are shown as upper bounds, as no draw went as far as the statistic.
     facts : tuple of (str, str)
         The headline figures, each under a label.
     notes : tuple of str
@@ -216,6 +222,7 @@ class Table(Result):
     summary: str = ""
     shown: tuple[str, ...] = ()
     n_shown: int | None = None
+    bounded: tuple[int, ...] = ()
     facts: tuple[tuple[str, ...], ...] = ()
     notes: tuple[str, ...] = ()
     figures: Figures = field(default_factory=dict)
@@ -242,6 +249,7 @@ class Table(Result):
             title=self.title,
             summary=" ".join([self.summary, *(self.groups.told()[0] if self.groups else ())]),
             table=(self.frame[list(self.shown)] if self.shown else self.frame).iloc[: self.n_shown],
+            bounded=self.bounded,
             facts=self.facts,
             notes=self.notes,
             figures=figures,

@@ -15,7 +15,7 @@ from kstat.render.tables import python_scalar
 from kstat.results import wording
 from kstat.results.base import DATA_FIGURES, Result
 from kstat.results.groups import GroupSummary
-from kstat.results.null import NullDistribution, rejects
+from kstat.results.null import NullDistribution, is_bound_of, rejects
 from kstat.results.null_figures import NullFigures
 from kstat.results.records import About, Description, Figures, Interval, Question, ReadOnly
 
@@ -239,6 +239,13 @@ class HTest(Result):
     def _tabled_pvalue(self) -> float | str:
         return p_bounded(self.pvalue, True) if self.null.is_bound else self.pvalue
 
+    @property
+    def _bounded_evidence(self) -> tuple[int, ...]:
+        if self.evidence is None or self.null.draws is None or not self.null.mc_error:
+            return ()
+        pvalues, draws = self.evidence.get("p_value", ()), len(self.null.draws)
+        return tuple(at for at, pvalue in enumerate(pvalues) if is_bound_of(pvalue, draws))
+
     def _overview(self) -> dict[str, object]:
         return {
             "finding": f"{wording.evidence(self.pvalue).capitalize()} ({self.method})",
@@ -258,6 +265,7 @@ class HTest(Result):
             title=wording.ask(self.question),
             summary=wording.answer(self, self._shown() if is_clear else ()),
             table=self.evidence,
+            bounded=self._bounded_evidence,
             facts=wording.facts(self),
             notes=self._cautions,
             figures={name: figures[name] for name in sorted(figures, key=_place)},

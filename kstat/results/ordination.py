@@ -47,8 +47,10 @@ class Ordination:
         panels = []
         for hue in (cut(column, 3) for column in self.hues):
             sizes = np.bincount(hue.values)
-            centres = (np.bincount(hue.values, z)[sizes > 0] / sizes[sizes > 0] for z in (x, y))
-            layers = [*dots(x, y, hue), Dots(*centres, color="ink", size=9, hollow=True)]
+            layers = dots(x, y, hue)
+            for code in np.flatnonzero(sizes).tolist():
+                centre = plane[hue.values == code].mean(axis=0, keepdims=True).T
+                layers.append(Dots(centre[0], centre[1], color=code, size=11, hollow=True))
             panels.append(Panel(layers, across, up, hue.name))
         caption = (
             f"Each dot is a {self.noun}, and dots that lie close are alike in {self.name}. The two "

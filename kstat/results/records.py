@@ -107,12 +107,14 @@ class Description:
     to show ``tidy()``. ``facts`` are a few (label, value) or (label, value, gloss) to set in
     large type. A single test adds its method as ``kicker``, and its ``printout``, which takes the
     table's place in a report. ``groups`` makes the table of the groups, with its caption, which
-    stands under ``groups_title``.
+    stands under ``groups_title``. In the table's ``bounded`` rows the p-values are upper bounds, as
+    no draw went as far as the statistic.
     """
 
     title: str
     summary: str
     table: pd.DataFrame | None = None
+    bounded: tuple[int, ...] = ()
     facts: tuple[tuple[str, ...], ...] = ()
     notes: tuple[str, ...] = ()
     figures: Figures = field(default_factory=dict)

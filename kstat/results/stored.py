@@ -160,6 +160,7 @@ def _description(record: Record) -> Description:
     return Description(
         title=record["title"],
         summary=record["summary"],
+        bounded=tuple(record.get("bounded", ())),
         facts=tuple(map(tuple, record.get("facts", ()))),
         notes=tuple(record["notes"]),
         about=About(record.get("methods", ""), tuple(record.get("references", ()))),

@@ -225,6 +225,7 @@ def _table(
         frame=pd.DataFrame(rows).astype({"n": "Int64"}),
         shown=SHOWN_COLUMNS,
         n_shown=len(results),
+        bounded=tuple(at for at, result in enumerate(results.values()) if result.null.is_bound),
         facts=(
             (f"Reject at {percent(LEVEL)}", tally),
             rows_fact(model.cases, model.n_dropped, noun=noun(model)),

@@ -97,14 +97,19 @@ def family_table(
     if len(order) == 1:
         tally = f"The one pair {'can' if found else 'cannot'}"
     strongest = listing([level_label(factor, n) if factor else n for n in names[pairs[0]]])
-    is_bound = family.null[best] in _DRAWN and is_bound_of(family.pvalue[best], family.draws[best])
+    bounded = tuple(
+        int(row)
+        for row in np.flatnonzero(family.draws[order])
+        if family.null[test := order[row]] in _DRAWN
+        and is_bound_of(family.pvalue[test], family.draws[test])
+    )
     lead = "The evidence is strongest for" if found else "The smallest p-value is that of"
     return Table(
         title=title,
         frame=frame,
         summary=(
             f"{tally} be said to {verb} at the {percent(plan.alpha)} level, {how}. {lead} "
-            f"{strongest} ({effect}{kind} {p_clause(adjusted[best], is_bound)})."
+            f"{strongest} ({effect}{kind} {p_clause(adjusted[best], 0 in bounded)})."
         ),
         shown=(
             *columns,
@@ -114,6 +119,7 @@ def family_table(
             "p_adjusted",
             *_SIGNED * has_signs,
         ),
+        bounded=bounded,
         facts=(
             ("Pairs tested", f"{len(frame):,}"),
             ("Significant", f"{found:,}", f"at {percent(plan.alpha)}, {kind}"),

@@ -30,6 +30,7 @@ from kstat.render.numbers import count, listing, number, p_clause, percent
 from kstat.render.text import omission_notes
 from kstat.results import About, Description, Details, NullDistribution, Table
 from kstat.results.data_figures import data_figure
+from kstat.results.null_figures import NullFigures
 from kstat.results.ordination import ordination_figures, shown_rows
 from kstat.results.wording import noun, plain, rows_fact
 from kstat.variance.design import EXACT_FIT, term_columns
@@ -39,7 +40,9 @@ from kstat.variance.statistic import TermStatistic
 
 # A sum of squares below this share of the total is rounding error.
 ROUNDING = 1e-13
-MOST_BARS = 25
+MOST_BARS, MOST_NULLS = 25, 4
+# The route through matrices finds only by how much a draw passes the statistic, on its own scale.
+EXCESS = "excess over the data"
 ORDERS = {
     "margin": "Each term was added after all the others that do not contain it.",
     "terms": "The terms were added in the table's order.",
@@ -195,6 +198,7 @@ def anova(
         [(t, q, r2 * squares, r2, _f(r2, q, error, df), p, kind) for t, q, r2, p, kind, _ in rows],
         columns=COLUMNS,
     )
+    bounded = tuple(at for at, (*_, own) in enumerate(rows) if own and own.is_bound)
     if frame["p_value"].isna().all():
         raise KstatError(details.notes[-1])
     rest = pd.DataFrame(
@@ -212,7 +216,8 @@ def anova(
         rest=rest,
         n=model.cases,
         n_dropped=model.n_dropped,
-        summary=_finding(frame, {row[0] for row in rows if row[-1]})
+        bounded=bounded,
+        summary=_finding(frame, {rows[at][0] for at in bounded})
         + f" {ORDERS[by]}" * (len(terms) > 1),
         facts=(
             ("Explained", percent(1 - residual / total), "by the whole model"),
@@ -224,6 +229,7 @@ def anova(
             **ordination_figures(model, inner, groups=False),
             "shares": partial(_shares_figure, frame),
             **({"data": partial(data_figure, model)} if left.has_columns else {}),
+            "null": partial(_null_figure, {row[0]: row[-1] for row in rows if row[-1]}),
         },
         about=sum(parts, About()) + _each_once(details.about),
         call=call.text(),
@@ -250,22 +256,26 @@ def _each_once(about: About) -> About:
 def _tested(
     name: str, fitted: LinearModel, at: int, call: Call, rng: np.random.Generator
 ) -> tuple[tuple[Any, ...], Details]:
-    """A term's name, degrees of freedom, R², p-value, null and whether p is a bound; and more."""
+    """A term's name, degrees of freedom, R², p-value, kind of null and null; and more."""
     df, statistic = fitted.bases[at].shape[1], fitted.statistic(at, call.options.null)
     if not df:
         note = f"{name} has no test, as it is aliased: other terms already span all that it does."
         if fitted.scheme.strata is not None:
             note += " If it is constant within strata that are subjects, pass those as cluster=."
-        return (name, 0, 0.0, np.nan, "", False), Details(notes=(note,))
+        return (name, 0, 0.0, np.nan, "", None), Details(notes=(note,))
     share = statistic.observed[0] / fitted.total
     if not statistic.weights.any():
         note = f"{name} has no test: the model leaves no replicates by which to judge it."
-        return (name, df, share, np.nan, "", False), Details(notes=(note,))
+        return (name, df, share, np.nan, "", None), Details(notes=(note,))
     if abs(share) <= ROUNDING**2 or not statistic.reduced.squares.max() > ROUNDING**2:
-        return (name, df, 0.0, 1.0, "", False), Details()
+        return (name, df, 0.0, 1.0, "", None), Details()
     null = judge(statistic, fitted.scheme, call.options, rng)
     details = null.details + Details(notes=tuple(_why_cautious(name, statistic, null)))
-    return (name, df, share, max(null.pvalue, SMALLEST_P), null.kind, null.is_bound), details
+    # The figure shows only what gave the p-value, and a law yet to be computed would keep the data.
+    kept = replace(null, limit=null.law if null.draws is None else None)
+    if null.draws is not None and not np.isclose(null.observed, statistic.ratio, rtol=1e-3):
+        kept = replace(kept, statistic_name=EXCESS)
+    return (name, df, share, max(null.pvalue, SMALLEST_P), null.kind, kept), details
 
 
 def _why_cautious(name: str, statistic: TermStatistic, null: NullDistribution) -> Iterator[str]:
@@ -335,3 +345,24 @@ def _shares_figure(frame: pd.DataFrame) -> Figure:
         f"{plain(top['term'].iloc[0])} explains the most: R² = {number(top['r2'].iloc[0], 2)}."
     )
     return Figure("What each term explains", caption, [Panel([row_bars(top["r2"])], *axes)])
+
+
+def _null_figure(nulls: dict[str, NullDistribution]) -> Figure | None:
+    """A panel for each term, or for those with the smallest p-values."""
+    shown = sorted(nulls, key=lambda term: nulls[term].pvalue)[:MOST_NULLS]
+    panels = []
+    for term, null in nulls.items():
+        figures = NullFigures(null, null.observed, null.statistic_name, 0.05)
+        if term in shown and (figure := figures.distribution()):
+            title = f"{plain(term)} ({null.kind}, {p_clause(null.pvalue, null.is_bound)})"
+            panels.append(replace(figure.panels[0], title=title))
+    caption = (
+        "What each term's statistic T would be by chance alone, under the null distribution that "
+        "gave its p-value. T may differ from the table's F, which assumes independent rows of "
+        "equal spread."
+    )
+    if any(nulls[term].statistic_name == EXCESS for term in shown):
+        caption += " A draw's excess is above 0 just when its T exceeds the observed one."
+    if len(shown) < len(nulls):
+        caption += f" Of {len(nulls):,} terms, the {len(shown)} of smallest p-value are drawn."
+    return Figure("The null distributions", caption, panels) if panels else None

@@ -93,3 +93,26 @@ def test_what_is_no_result_is_refused_by_name(content, words, tmp_path):
         path.write_bytes(content)
     with pytest.raises(kstat.KstatError, match=f"thing.json.*{words}"):
         kstat.load(path)
+
+
+@pytest.mark.parametrize(
+    ("function", "formula", "options", "bounds"),
+    [
+        (kstat.anova, "y ~ t + noise", {"null": "permutation"}, ["≤ 0.005"]),
+        (kstat.screen, "y ~ t + noise", {"null": "permutation"}, ["≤ 0.005", "≤ 0.010"]),
+        (kstat.compare, "y ~ t", {"tests": ["hsic_test", "cor_test"]}, ["≤ 0.005"]),
+    ],
+)
+def test_a_table_shows_a_p_value_at_its_floor_as_a_bound(function, formula, options, bounds):
+    errors, noise = np.random.default_rng(0).normal(size=(2, 40))
+    data = {"t": np.arange(40.0), "y": np.arange(40) + 5 * errors, "noise": noise}
+    result = function(formula, data, n_resamples=199, rng=1, **options)
+    assert result.tidy()["p_value"].dtype == float
+    for copy in (result, pickle.loads(pickle.dumps(result)), kstat.load(result.to_json())):
+        assert [c.strip() for c in copy.to_markdown().split("|") if "≤" in c] == bounds
+
+
+def test_the_evidence_at_a_lag_is_a_bound_where_no_draw_reached_it():
+    result = kstat.serial_test(np.arange(40.0), lags=2, n_resamples=199, rng=1)
+    for copy in (result, kstat.load(result.to_json())):
+        assert copy.report().html.count("≤ 0.005</td>") == 2

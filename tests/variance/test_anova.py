@@ -236,7 +236,7 @@ def test_the_table_pickles_prints_and_reports():
     copy = pickle.loads(pickle.dumps(result))
     assert repr(copy) == repr(result)
     assert "Residual" in repr(result)
-    assert copy.plots == ("coordinates", "data", "shares")
+    assert copy.plots == ("coordinates", "data", "shares", "null")
     assert [row["term"] for row in json.loads(copy.to_json())["rows"]] == ["a", "b", "a:b"]
 
 
@@ -246,3 +246,21 @@ def test_the_summary_does_not_deny_the_effect_of_a_term_without_a_test():
     summary = kstat.anova("y ~ a + b + x", data, n_resamples=99, rng=1).summary
     assert summary.startswith("No tested term shows an effect")
     assert "There is no test of 'a', 'b'." in summary
+
+
+@pytest.mark.parametrize(("half", "axis"), [(20, "excess over the data"), (300, "T")])
+def test_the_figure_of_the_nulls_sets_each_tested_term_against_its_own(half, axis):
+    rng = np.random.default_rng(0)
+    a, b = np.repeat([0, 1], half), np.tile([0, 1], half)
+    data = {"y": rng.normal(size=2 * half) + a / half**0.5, "a": a, "b": b}
+    table = kstat.anova("y ~ C(a) + C(b)", data, null="permutation", n_resamples=199, rng=1)
+    panels = pickle.loads(pickle.dumps(table))._figure("null").panels
+    assert [panel.title.split()[0] for panel in panels] == ["a", "b"]
+    marks = [next(x.x for x in panel.layers if x.label == "observed") for panel in panels]
+    assert {panel.x.label for panel in panels} == {axis}
+    assert marks == pytest.approx((table.tidy()["statistic"] * (axis == "T")).tolist(), abs=1e-9)
+
+
+def test_a_matrix_outside_the_frame_is_told_how_to_join_it():
+    with pytest.raises(kstat.KstatError, match=r"pass a dict: \{'Y': \.\.\., \*\*data\}"):
+        kstat.anova('dist(Y, "bray") ~ g', pd.DataFrame({"g": list("aabb")}))

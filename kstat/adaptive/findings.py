@@ -61,8 +61,9 @@ class Finding(ABC):
         if effect is None or overall >= SEEN * effect.estimate:
             return details, None
         note = (
-            f"The effect and its interval are those of this finding: {self.measure}, less what "
-            "the search adds by chance. The median bandwidth on all columns gives overall_effect."
+            f"The effect and its interval are those of the strongest finding: {self.measure}, less "
+            "what the search adds by chance. The median bandwidth on all columns gives "
+            "overall_effect."
         )
         return details + Details(notes=(note,)), effect
 

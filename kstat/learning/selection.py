@@ -12,7 +12,7 @@ import pandas as pd
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_choice, require_share
 from kstat.conditional import SharedRegressions
-from kstat.errors import KstatError
+from kstat.errors import KstatError, first_few
 from kstat.formula import Block, Variable
 from kstat.inference.call import Call, entry_point
 from kstat.inference.documented import documented
@@ -278,6 +278,7 @@ class StoppingRule:
         self._response, self._ranked, self._counts, self._alpha = response, ranked, counts, alpha
         self._pvalues: dict[tuple[int, tuple[int, ...]], float] = {}
         self._given = lru_cache(maxsize=LARGEST_SET)(self._conditioned)
+        self._determined: set[tuple[int, tuple[int, ...]]] = set()
         self.notes: tuple[str, ...] = ()
 
     def apply(self) -> tuple[list[int], pd.DataFrame]:
@@ -296,10 +297,21 @@ class StoppingRule:
             passes = table.p_adjusted <= self._alpha
             needless, missed = table.p_value[inside & ~passes], table.p_value[~inside & passes]
             if (needless.empty and missed.empty) or tuple(kept) in seen:
+                self.notes += self._determined_notes(kept)
                 return kept, table
             seen.add(tuple(kept))
             change = missed.idxmin() if needless.empty else needless[::-1].idxmax()
             kept = [at for at in table.index if (at in kept) != (at == change)]
+
+    def _determined_notes(self, kept: list[int]) -> tuple[str, ...]:
+        """A p-value of 1 would otherwise pass for evidence that a variable is idle."""
+        key = tuple(sorted(kept))
+        names = [v.name for at, v in enumerate(self._ranked) if (at, key) in self._determined]
+        note = (
+            f"Nothing was left to test for {first_few(names)}, so p = 1: on these rows either "
+            f"that variable or {self._response.name} is a function of those selected."
+        )
+        return (note,) if names else ()
 
     def _evidence(self, kept: list[int]) -> pd.DataFrame:
         def row(place: int) -> tuple[float, float]:
@@ -343,6 +355,8 @@ class StoppingRule:
         if (place, key) not in self._pvalues:
             try:
                 pvalue = self._given(key)(self._response, Block((self._ranked[place],)))
+                if pvalue is None:
+                    self._determined.add((place, key))
             except RegressorError:
                 raise
             except KstatError:

@@ -88,7 +88,7 @@ def where_sentence(name: str, gaps: Estimates, labels: tuple[str, str]) -> str:
     if np.isinf([gaps.low, gaps.high]).all():
         return ""
     if not signs:
-        return "None of five percentiles, from the 10th to the 90th, shows a clear gap."
+        return "Allowing for their number, none of five percentiles shows a clear gap."
     return f"Values of {plain(name)} are clearly higher {', and '.join(map(places, signs))}."
 
 

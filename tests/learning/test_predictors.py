@@ -155,3 +155,10 @@ def test_among_many_candidates_one_that_matters_only_given_another_is_tested():
     found = kstat.select_variables("y ~ .", data)
     assert found.selected == ("v1", "v2")
     assert found.path["p_value"].isna().sum() > 150
+
+
+def test_a_variable_that_could_not_be_tested_is_named():
+    x, other = np.random.default_rng(0).normal(size=(2, 100))
+    result = kstat.select_variables("y ~ .", {"y": x > 0, "sign": x > 0, "other": other})
+    assert result.selected == ("sign",)
+    assert any("Nothing was left to test for 'other'" in note for note in result.notes)

@@ -53,6 +53,8 @@ STRETCH, LIGHTEST = 1.5, -2 / 12
 SUMMED_EVIDENCE = 12.0
 PRECISION = 1e-5
 TABLE_SCORES, CHUNK_SCORES, CHUNK_VALUES = 2**16, 2**10, 2**18
+# Tables are drawn cell by cell, so many at once that the calls cost little beside the draws.
+TABLE_DRAWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,7 +262,7 @@ class Scan(Statistic):
 
         def evidence(sweep: Sweep, tables: FamilyTables) -> Floats:
             parts, scales = [part for part, _ in tables.parts], sweep.scales(slice(None))
-            sizes = [rows.stop - rows.start for rows in spans(count, 256)]
+            sizes = [rows.stop - rows.start for rows in spans(count, TABLE_DRAWS)]
             sums = chain(
                 [sum(part.observed[None] for part in parts)],
                 (sum(part.draw(size, rng) for part in parts) for size in sizes),

@@ -5,6 +5,7 @@
 The figures are CPU seconds of one run, summed over the threads, after a warm-up.
 """
 
+import gc
 import inspect
 import io
 import os
@@ -77,9 +78,12 @@ def call_of(name, data):
 
 
 def timed(call):
+    """As in `timeit`, the garbage of earlier calls is not collected at this one's cost."""
+    gc.disable()
     start = time.process_time()
-    result = call()
-    return result, time.process_time() - start
+    result, spent = call(), time.process_time() - start
+    gc.enable()
+    return result, spent
 
 
 def command(name, path):

@@ -45,8 +45,6 @@ NAMES = sorted(name for name in kstat.__all__ if inspect.isfunction(getattr(ksta
 MOST_ROWS = {
     "equivalence": 2300,
     "friedman_rafsky_test": 97_000,
-    "hsnic_test": 97_000,
-    "kdr": 97_000,
     "kernel_sort": 1300,
     "mic_test": 4700,
     "power": 2300,

@@ -157,6 +157,15 @@ def test_what_z_does_to_both_sides_is_removed_on_all_rows(frame):
     assert kstat.kci_test("y ~ w | x", rows).pvalue > 0.01
 
 
+def test_jumps_that_the_cells_are_too_coarse_for_are_not_taken_for_dependence(frame):
+    z = pd.DataFrame(np.random.default_rng(1).normal(size=(N, 3)), columns=list("abc"))
+    rings = 2 * (np.floor(2 * np.linalg.norm(z, axis=1)) % 2)
+    rows = z.assign(y=frame.e + rings, x=frame.f + rings)
+    assert kstat.kci_test("y ~ x | a + b + c", dd.from_pandas(rows, 3), rng=1).pvalue > 0.01
+    related = dd.from_pandas(rows.assign(y=rows.y + 2 * frame.f), 3)
+    assert kstat.kci_test("y ~ x | a + b + c", related, rng=1).pvalue < 1e-6
+
+
 def test_each_variable_is_tested_against_the_rest(frame):
     rows = awkwardly_split(frame.assign(y=frame.e + 0.1 * frame.x))
     assert kstat.hsic_test("~ y + x + g", rows, rank=20).pvalue < 1e-20

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.random import Generator
 
 import kstat
+from benchmarks.conditional.learned import TUNED, at
 from benchmarks.panels import Panel, Scenario, one_by_one
 from benchmarks.scenarios import labels
 
@@ -64,7 +65,7 @@ def ripple(rng: Generator, strength: float):
 def among_many(rng: Generator, strength: float, is_product: bool = False):
     columns, e = rng.normal(size=(12, ROWS)), rng.normal(size=ROWS)
     a, b = rng.permutation(columns)[:2]
-    data = {f"x{at}": column for at, column in enumerate(columns)}
+    data = {f"x{j}": column for j, column in enumerate(columns)}
     effect = 0.04 * a * b if is_product else 0.06 * np.abs(a)
     return f"y ~ {' + '.join(data)}", {"y": e + strength * effect, **data}
 
@@ -151,7 +152,27 @@ def _panel(name: str, title: str, strength: float, **bound: float) -> Panel:
     )
 
 
+def in_columns(scenario: Scenario) -> Scenario:
+    """The scenario with a column for each of the matrix z's."""
+
+    def flat(rng: Generator):
+        data = dict(scenario(rng)[1])
+        z = {f"z{j}": column for j, column in enumerate(data.pop("z").reshape(ROWS, -1).T)}
+        return f"y ~ x | {' + '.join(n for n in data | z if n not in ('x', 'y'))}", data | z
+
+    return flat
+
+
+# The allowance for bias on partitions was designed on the fresh families, so these are the others.
+INTRICATE = {name: in_columns(scenario) for name, scenario in at(ROWS, TUNED).items()}
 PANELS = [
+    Panel(
+        "dask-intricate",
+        f"true nulls given an intricate effect of z, on {ROWS:,} rows",
+        INTRICATE,
+        {"On Dask": one_by_one(on_dask)},
+        level=0.07,
+    ),
     _panel("dask-level", "the same problems without their effect", 0, level=0.05),
     _panel("dask-power", "weak effects", 1, power=0.4),
 ]

@@ -21,7 +21,7 @@ against the power on conditional-power and on few rows.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -96,17 +96,17 @@ def bias_corrected(
     def estimates(sums: ScoreSums) -> tuple[float, float]:
         """The bias that is to be expected of such fits, and that for which there is evidence."""
         expected, at_jumps = _missed_by_learners(sums, sides, room)
-        at_jumps = min(at_jumps, MOST_AT_JUMPS * _standard_error(sums))
+        at_jumps = min(at_jumps, MOST_AT_JUMPS * sums.standard_error)
         field = _in_a_field(sums, sides) if sums is location else None
         seen = jumps * at_jumps + _among_neighbours(sums, sides, slack, field)
-        return expected, seen + rough * _standard_error(sums) * (sums is location)
+        return expected, seen + rough * sums.standard_error * (sums is location)
 
     in_location = estimates(location)
-    plain = max(in_location[1] / _standard_error(location) - 1, 0)
+    plain = max(in_location[1] / location.standard_error - 1, 0)
 
     def allowed(sums: ScoreSums) -> ScoreSums:
         expected, seen = in_location if sums is location else estimates(sums)
-        return _lowered(sums, expected + max(seen, plain * _standard_error(sums)))
+        return sums.lowered(expected + max(seen, plain * sums.standard_error))
 
     return [allowed(each) if wanted[at] else each for at, each in enumerate(components)]
 
@@ -160,10 +160,6 @@ class _LeadingPair:
         return min(trend((y + x) ** 2), trend(beyond) + 1)
 
 
-def _lowered(sums: ScoreSums, bias: float) -> ScoreSums:
-    return replace(sums, statistic=float(max(np.sqrt(sums.statistic) - bias, 0) ** 2))
-
-
 def _is_discontinuity(side: Residuals) -> bool:
     """Whether a side is a step in z, to be tested on the user's word that z acts linearly."""
     if side.spread.width or not side.z.is_linear:
@@ -171,12 +167,6 @@ def _is_discontinuity(side: Residuals) -> bool:
     values = side.location.values
     roughness = squares(values - side.neighbours.averaged(values)).sum()
     return bool(roughness < STEP_ROUGHNESS * squares(values).sum())
-
-
-def _standard_error(sums: ScoreSums) -> float:
-    """√(uᵀΣu), for the scores' covariance Σ and the unit vector u along their sum."""
-    total = sums.total
-    return float(np.sqrt((total @ sums.covariance @ total + 1e-300) / (total @ total + 1e-300)))
 
 
 def _missed_by_learners(sums: ScoreSums, sides: Sides, room: float) -> tuple[float, float]:
@@ -250,7 +240,7 @@ def _excess(sums: ScoreSums, sides: Sides, average: Average) -> tuple[float, flo
 def _in_a_field(sums: ScoreSums, sides: Sides) -> tuple[float, float] | None:
     """The bias that a shared random field accounts for, and its standard error."""
     (y, x), z, is_linear = sides, sides[0].z, not any(side.learnt for side in sides)
-    is_beyond = is_linear and sums.statistic > (BEYOND_A_FIELD * _standard_error(sums)) ** 2
+    is_beyond = is_linear and sums.statistic > (BEYOND_A_FIELD * sums.standard_error) ** 2
     if z.n > MOST_FIELD_ROWS or z.groups is not None or (is_beyond and not z.is_wide):
         return None
     spans = y.neighbours.span, x.neighbours.span

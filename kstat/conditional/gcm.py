@@ -29,6 +29,7 @@ from kstat.formula import ModelFrame
 from kstat.grams.bootstrap import implied_variance, transformed, unit_products
 from kstat.grams.centred import Strata
 from kstat.grams.family import Family
+from kstat.hsic.partitions import SAMPLE_SHARE
 from kstat.inference.calibrate import calibrate, require_fitting_null
 from kstat.inference.call import Call
 from kstat.inference.options import Options
@@ -99,6 +100,14 @@ def gcm_result(call: Call, model: ModelFrame, sides: Sides | None = None) -> HTe
         )
     null = calibrate(statistic, scheme, options, call.generator())
     notes = arrangement.kernel_notes(kernels, options, 2)
+    # Rows that are drawn from a table of counts are no sample of its cases.
+    if model.partitions and model.counts is None:
+        # The sample's own regressions can be the better ones, where z's effect is intricate.
+        alone, null = replace(statistic, summed=None), null.bonferroni(1 / (1 - SAMPLE_SHARE))
+        own = calibrate(alone, scheme, options, call.generator()).bonferroni(1 / SAMPLE_SHARE)
+        if own.pvalue < null.pvalue:
+            statistic, null = alone, own
+            notes.append("The clearest evidence is in the sample, so the statistic is its own.")
     figures: dict[str, Any] = {}
     if null.kind == "permutation":
         notes += strata_of(replace(model, notes=()), call.name)[0].notes

@@ -15,6 +15,7 @@ from numpy.polynomial.chebyshev import chebvander
 from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels, rank_quantiles, stratum_means
 from kstat.conditional.adjustment import Adjustment
+from kstat.conditional.bias import Sides, bias_corrected
 from kstat.conditional.features import LIGHT_TAILS, SD_A_DEVIATION, ResidualFeatures
 from kstat.conditional.residuals import DETAIL_RANK, RANK, Residuals
 from kstat.conditional.scores import Component, ScoreSums, ScoreTerm, components
@@ -41,6 +42,8 @@ MOST_DETAILED, LINK_COSINES = 3, 16
 # has columns and at most so many, beyond so many standard errors. It is taken to be so many times
 # what that implies: tuned on a jump along a circle in 400,000 rows, which left thrice as much.
 MOST_HALVINGS, SLACK, MARGIN = 4, 1.5, 4.0
+# The sample's standard errors of bias that it may fail to show. Set by judgement.
+UNSEEN = 1.5
 CHUNK_ROWS = 4096
 
 
@@ -329,7 +332,7 @@ def partitioned_sums(adjustment: Adjustment) -> tuple[list[ScoreSums], list[Scor
     (cases, square), sums = sums[:2], sums[2:]
     partitions.require_unchanged(cases)
     finer = 2 ** (halvings / max(points[2].width, 1))
-    before, after, spare = [], [], max(1 - fit.df / n, 0.1)
+    before, after, samples, spare = [], [], [], max(1 - fit.df / n, 0.1)
     for component, plan in zip(found, plans, strict=True):
         k = component.width
         total, outer, (fourth,), sums = np.split(sums, np.cumsum([k, k * k, 1]))
@@ -342,7 +345,48 @@ def partitioned_sums(adjustment: Adjustment) -> tuple[list[ScoreSums], list[Scor
             share = (fit.df - coarse.df) / n * square / n
             before.append(whole)
             after.append(_less_bias(whole, np.concatenate(removed), share, finer, n))
-    return before, after
+            samples.append(_on_sample(whole, plan, left, sample.cells, n))
+    return before, list(_less_sample_bias(after, before, samples, adjustment.sides, n))
+
+
+def _on_sample(
+    whole: ScoreSums, plan: list[_Term], left: Floats, cells: Integers, n: int
+) -> ScoreSums:
+    """The sample's scores under the fit on all n cases, with the mean that those have."""
+    terms = []
+    for term, like in zip(whole.component.terms, plan, strict=True):
+        new = like.on(left, cells)
+        y, x = replace(term.y, values=new.y.values), replace(term.x, values=new.x.values)
+        terms.append(ScoreTerm(y, x, new.weights))
+    own = whole.component
+    sums = ScoreSums.of(Component(own.name, own.share, terms, own.inflation, own.mass))
+    total = whole.total * (len(left) if own.mass is None else own.mass.sum()) / n
+    return replace(sums, total=total, statistic=float(total @ total) / len(left))
+
+
+def _less_sample_bias(
+    by_cells: list[ScoreSums],
+    wholes: list[ScoreSums],
+    samples: list[ScoreSums],
+    sides: Sides,
+    n: int,
+) -> Iterator[ScoreSums]:
+    """Allow also for the bias that shows in the sample, by the rules of the test in memory.
+
+    In several columns the cells stay too coarse to show all that was missed. A bias is a mean over
+    the rows, so the share of the sum that it could explain in the sample holds for all of them. If
+    both regressions are complex, a bias within the sample's error cannot be ruled out either.
+    """
+    z = sides[0].z
+    if z.is_saturated:
+        yield from by_cells
+        return
+    unseen = UNSEEN * all(side.is_complex for side in sides) * max(1 - np.sqrt(z.n / n), 0)
+    lowered = bias_corrected(samples, [True] * len(samples), sides)
+    for sums, whole, own, low in zip(by_cells, wholes, samples, lowered, strict=True):
+        length = np.sqrt(own.statistic)
+        bias = length - np.sqrt(low.statistic) + unseen * own.standard_error
+        yield sums.lowered(np.sqrt(whole.statistic) * bias / (length or 1))
 
 
 def _less_bias(sums: ScoreSums, removed: Floats, share: float, finer: float, n: int) -> ScoreSums:
@@ -355,7 +399,6 @@ def _less_bias(sums: ScoreSums, removed: Floats, share: float, finer: float, n: 
     if not (share and sums.statistic):
         return sums
     length, direction = np.sqrt(sums.statistic), sums.total / np.linalg.norm(sums.total)
-    error = np.sqrt(share * direction @ sums.covariance @ direction)
+    error = np.sqrt(share) * sums.standard_error
     excess = direction @ removed / np.sqrt(n) - share * length - SLACK * error
-    bias = MARGIN * max(excess, 0) / (finer - 1)
-    return replace(sums, statistic=float(max(length - bias, 0) ** 2))
+    return sums.lowered(MARGIN * max(excess, 0) / (finer - 1))

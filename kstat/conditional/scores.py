@@ -209,6 +209,16 @@ class ScoreSums:
         covariance = outer * scales * scales[:, None] / n
         return cls(component, float(total @ total) / n, total, scales, covariance, fourth / n**2)
 
+    @property
+    def standard_error(self) -> float:
+        """√(uᵀΣu), for the scores' covariance Σ and the unit vector u along their sum."""
+        u = self.total
+        return float(np.sqrt((u @ self.covariance @ u + 1e-300) / (u @ u + 1e-300)))
+
+    def lowered(self, bias: float) -> "ScoreSums":
+        """With the statistic max(√T - bias, 0)²."""
+        return replace(self, statistic=float(max(np.sqrt(self.statistic) - bias, 0) ** 2))
+
     def law(self, gamma: bool = False) -> WeightedChiSquare:
         """The statistic's null law for independent rows."""
         law, span = limit_law(self.covariance, self.fourth, gamma), self.component.shared_span

@@ -9,10 +9,12 @@ SECTIONS = [
         "The default test: level",
         """
         These sections are on `kernel_test` with its default, [the adaptive test](adaptive.md). It
-        makes 999 draws here, and 199 on dependent rows.
+        makes 999 draws here, and 199 on dependent rows. The second table repeats the two highest
+        rows of the first on more data sets.
         """,
         (
             "simulate level --runs 150 --no-peers --seed 21",
+            "simulate level --only rare_levels group_of_5 --runs 1000 --no-peers --seed 22",
             "simulate level-designs --runs 100 --seed 21",
         ),
         rank=1,
@@ -29,6 +31,7 @@ SECTIONS = [
         (
             "simulate level-5000 --runs 30 --summary --seed 21",
             "simulate level-50000 --only two_groups group_of_5 --runs 200 --seed 21",
+            "simulate level-50000 --only normal cauchy mostly_zero --runs 100 --seed 22",
         ),
         rank=2,
     ),

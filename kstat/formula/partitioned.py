@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import FEW_LEVELS, are_levels, dense_codes, owners
+from kstat.codes import FEW_LEVELS, are_levels, dense_codes, one_row_each
 from kstat.errors import KstatError, first_few
 from kstat.formula.counts import MOST_COLUMNS
 from kstat.formula.design import DesignColumns
@@ -225,7 +225,7 @@ class _Reader:
                     factors.append(codes)
             if 1 < len(factors) == len(terms):
                 factors.append(dense_codes(*factors))
-            found += [owners(codes, np.arange(len(codes)))[:MOST_LEVELS] for codes in factors]
+            found += [one_row_each(codes)[:MOST_LEVELS] for codes in factors]
         return np.unique(np.concatenate(found))
 
     def model_frame(self, partition: pd.DataFrame, like: list[Block]) -> ModelFrame | None:

@@ -31,6 +31,7 @@ from kstat.inference.result import build_result, kernel_notes, kernel_parameters
 from kstat.inference.scheme import ResamplingScheme, masses_of, strata_of, with_cases_as_needed
 from kstat.kernels.features import densify
 from kstat.kernels.supplied import Indefinite, PositivePart
+from kstat.masses import spelt_out
 from kstat.results import Details, HTest, NullDistribution
 
 # The features, and the levels of a factor, by which the rows' dependence is measured. Set by
@@ -86,7 +87,7 @@ def _with_comparable_groups(model: ModelFrame) -> ModelFrame:
     if model.weights is None:
         return model
     groups, weights = model.blocks[1].variables[0].values, model.weights / model.weights.max()
-    cases = np.ones(model.n) if model.counts is None else model.counts
+    cases = spelt_out(model.counts, model.n)
     usual = np.bincount(groups, cases * weights) / np.bincount(groups, cases)
     factors = np.minimum(MOST_GROUP_RATIO * usual.min() / usual, 1)
     return model if factors.min() == 1 else replace(model, weights=weights * factors[groups])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kstat.arrays import Booleans, Floats, Integers
-from kstat.codes import centred, dense_codes, owners, summing_matrix
+from kstat.codes import centred, dense_codes, one_row_each, summing_matrix
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable, as_groups
 from kstat.grams.centred import Strata
@@ -305,7 +305,7 @@ def strata_of(model: ModelFrame, test: str) -> tuple[ModelFrame, Strata | None]:
 
 def informative_strata(model: ModelFrame, strata: Strata) -> Booleans:
     """The strata in which at least two blocks vary."""
-    first = owners(strata.codes, np.arange(model.n))
+    first = one_row_each(strata.codes)
     varying = np.zeros(len(first), dtype=np.intp)
     for block in model.blocks:
         differs = np.zeros(model.n, dtype=bool)

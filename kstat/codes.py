@@ -186,6 +186,6 @@ def centred(values: Floats, strata: Integers | None = None, mass: Floats | None 
     return np.asarray(values - means)
 
 
-def indicators(codes: Integers, rows: Integers | slice = slice(None)) -> Floats:
+def indicators(codes: Integers, rows: Integers | slice = slice(None), levels: int = 0) -> Floats:
     """On these rows, a column for each level: 1 on that level's rows and 0 elsewhere."""
-    return np.asarray(codes[rows] == np.arange(codes.max() + 1)[:, None], dtype=float).T
+    return np.asarray(codes[rows] == np.arange(levels or codes.max() + 1)[:, None], dtype=float).T

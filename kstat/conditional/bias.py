@@ -28,7 +28,7 @@ import numpy as np
 
 from kstat.arrays import Floats
 from kstat.codes import centred, rank_quantiles
-from kstat.conditional.features import MOST_LEVERAGE, ResidualFeatures
+from kstat.conditional.features import ResidualFeatures, unfitted_share
 from kstat.conditional.fields import RandomField, rough_field_evidence
 from kstat.conditional.neighbours import CLOSEST, Average, NeighbourGraph
 from kstat.conditional.residuals import Residuals
@@ -144,7 +144,7 @@ class _LeadingPair:
             return 0.0
         z, span = self.sides[0].z, self.sides[0].span
         y, x = (
-            side.unweighted @ axis / np.sqrt(1 - np.minimum(side.span.leverage, MOST_LEVERAGE))
+            side.unweighted @ axis / np.sqrt(unfitted_share(side.span.leverage))
             for side, axis in zip(self.sides, self.axes, strict=True)
         )
         rises = sum(side.neighbours.rises(side.predicted) for side in self.sides)

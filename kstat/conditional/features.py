@@ -118,6 +118,21 @@ class ColumnFit:
     complexity: float
 
 
+def location_feature(residuals: Floats, unit: Floats | float = 1.0) -> Floats:
+    """tanh(r/3s), with s the ``unit``."""
+    return np.asarray(np.tanh(residuals / (3 * unit)))
+
+
+def spread_feature(residuals: Floats, unit: Floats | float = 1.0) -> Floats:
+    """exp(-r²/4s²), with s the ``unit``."""
+    return np.asarray(np.exp(np.maximum(-((residuals / unit) ** 2) / 4, -50)))
+
+
+def unfitted_share(leverage: Floats) -> Floats:
+    """1 - h, for a capped leverage h: the share of a row's variance that its residual keeps."""
+    return np.asarray(1 - np.minimum(leverage, MOST_LEVERAGE))
+
+
 def fit_bounded(targets: Floats, data: TrainingData) -> ColumnFit:
     """Remove the mean from bounded functions, which need no more."""
     residualiser = regress(targets, data)
@@ -146,11 +161,10 @@ def fit_numbers(columns: Floats, ranks: Floats, data: TrainingData, detail: Floa
     kept = ~_is_determined(targets, left, unexplained, data)
     targets, left = targets[:, kept], left[:, kept]
     # Unless the residuals are studentised, both sides' are small at the same rows.
-    studentised = left / np.sqrt(1 - np.minimum(span.leverage, MOST_LEVERAGE))[:, None]
+    studentised = left / np.sqrt(unfitted_share(span.leverage))[:, None]
     unit = SD_A_DEVIATION * span.weigh(np.abs(studentised)).mean(axis=0)
-    even = np.exp(np.maximum(-((studentised / unit) ** 2) / 4, -50))
-    even = even[:, _has_three_values(ranks[:, kept], data)]
-    bounded = cbind([np.tanh(left / (3 * unit)), even, detail if kept.any() else detail[:, :0]])
+    even = spread_feature(studentised, unit)[:, _has_three_values(ranks[:, kept], data)]
+    bounded = cbind([location_feature(left, unit), even, detail if kept.any() else detail[:, :0]])
     ends = np.cumsum([len(unit), even.shape[1]])
     learnt = _learnt_part(targets, left, residualiser) / unit
     residualiser.learn(bounded[:, : ends[1]])
@@ -203,27 +217,28 @@ def _learnt_part(targets: Floats, left: Floats, residualiser: Residualiser) -> F
 
 def _fit_means(columns: Floats, ranks: Floats, data: TrainingData) -> tuple[Residualiser, Floats]:
     """Regress each column as it is if that leaves light tails, and as normal scores if not."""
-    plain = data.z.is_linear | _has_light_tails(data.sample_span.residuals(columns[data.sample]))
+    plain = data.z.is_linear | has_light_tails(data.sample_span.residuals(columns[data.sample]))
     if plain.all():
         return regress(columns, data), columns
     # The long tails may be z's effect, which a larger span removes.
     sketch = residualiser_for(columns, data)
     sketch.sketch(columns[:, ~plain])
     left = sketch.sample_residuals(columns)
-    plain |= _has_light_tails(left) | (squares(left) < NEXT_TO_NOTHING * data.z.m)
+    plain |= has_light_tails(left) | (squares(left) < NEXT_TO_NOTHING * data.z.m)
     targets = columns.copy("F")
     targets[:, ~plain] = standardised(ndtri(ranks[:, ~plain]))
     residualiser = regress(targets, data)
     left = residualiser.sample_residuals(columns)
     closer = squares(left) < squares(residualiser.sample_residuals(targets))
-    back = ~plain & closer & _has_light_tails(left)
+    back = ~plain & closer & has_light_tails(left)
     if back.any():
         targets[:, back] = columns[:, back]
         residualiser.learn(targets)
     return residualiser, targets
 
 
-def _has_light_tails(left: Floats) -> Booleans:
+def has_light_tails(left: Floats) -> Booleans:
+    """Whether each column of residuals has a modest kurtosis, or is nothing but rounding error."""
     power, n = squares(left), len(left)
     return np.asarray((n * squares(left**2) < LIGHT_TAILS * power**2) | (power < NOTHING_LEFT * n))
 

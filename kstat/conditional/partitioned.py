@@ -16,7 +16,13 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels, rank_quantiles, stratum_means
 from kstat.conditional.adjustment import Adjustment
 from kstat.conditional.bias import Sides, bias_corrected
-from kstat.conditional.features import LIGHT_TAILS, SD_A_DEVIATION, ResidualFeatures
+from kstat.conditional.features import (
+    SD_A_DEVIATION,
+    ResidualFeatures,
+    has_light_tails,
+    location_feature,
+    spread_feature,
+)
 from kstat.conditional.residuals import DETAIL_RANK, RANK, Residuals
 from kstat.conditional.scores import Component, ScoreSums, ScoreTerm, components
 from kstat.errors import KstatError
@@ -26,9 +32,10 @@ from kstat.inference.encode import block_points
 from kstat.kernels.cells import Cells
 from kstat.kernels.points import Points
 from kstat.kernels.scaling import normal_scores
+from kstat.masses import spelt_out
 from kstat.regression.bases import cosines
 from kstat.regression.canonical import rescaled, winsorised
-from kstat.regression.covariates import SAMPLE_GROWTH, SAMPLE_ROWS
+from kstat.regression.covariates import learning_rows, series_growth
 from kstat.regression.partitioned import Fit, Functions, Moments, Places, Warp
 from kstat.regression.projection import cbind, combine, crossprod, row_squares, squares
 from kstat.runtime import checkpoint, spans
@@ -68,8 +75,7 @@ class _Side:
             if are_levels(column, 2):
                 binary[at] = Warp.of(column, plain)
                 continue
-            left = span.residuals(plain)
-            is_light = own.z.is_linear or np.mean(left**4) < LIGHT_TAILS * np.mean(left**2) ** 2
+            is_light = own.z.is_linear or has_light_tails(span.residuals(plain))
             numbers[at] = Warp.of(column, plain if is_light else normal_scores(column))
             if own.detail.width and points.width <= MOST_DETAILED:
                 angles[at] = Warp.of(column, np.cos(np.pi * rank_quantiles(column)))
@@ -98,11 +104,6 @@ class _Side:
 def _warped(warps: dict[int, Warp], points: Points) -> Floats:
     columns = (warp(points.coordinates[at]) for at, warp in warps.items())
     return cbind([np.empty((points.n, 0)), *columns])
-
-
-def _bounded(left: Floats) -> list[Floats]:
-    """The features of location and of spread, from residuals in robust standard deviations."""
-    return [np.tanh(left / 3), np.exp(np.maximum(-left * left / 4, -50))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,14 +141,14 @@ class _Reading:
         ]
         if not (is_curved and places.width):
             return cls._fitted(z, sides, points, places)
-        size = min(m, int(max(SAMPLE_ROWS, SAMPLE_GROWTH * n**0.5)))
-        rows, growth = np.random.default_rng(0).permutation(m)[:size], (n / size) ** 0.15
+        size = min(m, int(learning_rows(n)))
+        rows, growth = np.random.default_rng(0).permutation(m)[:size], series_growth(n, size)
         few, some = places.take(rows), [side.take(rows) for side in points]
         # Each learner sees one side at a time, so that their pairing plays no part.
         for side, own in zip(sides, some, strict=False):
             z = z.learnt(few, cbind([side.columns(own), side.levels(own)]), growth)
         for left in cls._fitted(z, sides, points, places)._residuals(some, z(few), few)[0]:
-            z = z.learnt(few, _bounded(left)[1], growth)
+            z = z.learnt(few, spread_feature(left), growth)
         reading = cls._fitted(z, sides, points, places)
         reading = replace(reading, linked=MOST_DETAILED * (places.inputs.shape[1] > 1))
         room = min(MOST_CELLS, n / CASES_A_CELL) / z.strata
@@ -170,7 +171,7 @@ class _Reading:
     @property
     def depth(self) -> int:
         """How often each stratum is halved."""
-        return len(self.cells.cuts).bit_length() - 1 if self.cells else 0
+        return self.cells.depth if self.cells else 0
 
     def _residuals(
         self, points: list[Points], functions: Floats, places: Places
@@ -196,7 +197,9 @@ class _Reading:
             for values in side.T[: self.linked]
         ]
         responses = [
-            cbind([*_bounded(left), side.levels(own), *side.details(own)])
+            cbind(
+                [location_feature(left), spread_feature(left), side.levels(own), *side.details(own)]
+            )
             for side, own, left in zip(self.sides, points, residuals, strict=False)
         ]
         return _Rows(cbind([functions, *links]) if links else functions, cells, responses)
@@ -279,7 +282,7 @@ def _scores(
     piece: ModelFrame, reading: _Reading, fit: Fit, plans: list[list[_Term]], unit: float
 ) -> Floats:
     """The cases and their squared weights; then each component's Σ s, Σ ss' and Σ‖s‖⁴."""
-    counts = np.ones(piece.n) if piece.counts is None else piece.counts * 1.0
+    counts = spelt_out(piece.counts, piece.n)
     weights = np.ones(piece.n) if piece.weights is None else piece.weights / unit
     # A row of c cases adds c·s to the sum, and c·ss' to the products.
     roots, total = np.sqrt(counts), np.zeros(())

@@ -19,6 +19,7 @@ from kstat.conditional.features import (
     detail_features,
     fit_bounded,
     fit_numbers,
+    unfitted_share,
 )
 from kstat.conditional.neighbours import NeighbourGraph
 from kstat.kernels.block import KernelBlock
@@ -95,7 +96,7 @@ class Residuals:
                 return np.asarray(np.maximum(repeats - leverage, 1 - MOST_LEVERAGE) ** -0.25)
         else:
             leverage = self.span.unit_leverage(self.location.at_most(1).values[:, 0], units)
-        return np.asarray((1 - np.minimum(leverage, MOST_LEVERAGE)) ** -0.25)
+        return np.asarray(unfitted_share(leverage) ** -0.25)
 
     def mass(self) -> Floats | None:
         """This side's factor on each row's score: the root of its weight, if it has one.
@@ -108,9 +109,7 @@ class Residuals:
             return np.sqrt(self.span.weigh(np.full(z.n, np.sqrt(z.cases / z.n))))
         if z.weights is None:
             return None
-        plain, own = (
-            1 - np.minimum(s.leverage, MOST_LEVERAGE) for s in (self.neighbours.span, self.span)
-        )
+        plain, own = (unfitted_share(s.leverage) for s in (self.neighbours.span, self.span))
         return np.asarray(np.sqrt(z.weights * plain / own))
 
     def summary(self) -> Floats:

@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.conditional.features import MOST_LEVERAGE, ResidualFeatures
+from kstat.conditional.features import ResidualFeatures, unfitted_share
 from kstat.conditional.residuals import FULL_RANK_ROWS, KERNEL_RANK, RANK, Residuals
 from kstat.kernels.points import Rows
 from kstat.nulls.spectral import Eigenvalues, WeightedChiSquare, gamma_law
@@ -157,7 +157,7 @@ def _location(y: Residuals, x: Residuals, inflation: Floats) -> list[Component]:
     if n <= MOST_SHARED_ROWS and is_several and y.span.strata is x.span.strata:
         joint = y.span.extended(x.span.basis)
         if joint.df <= MOST_SHARED_DF * n:
-            span, inflation = joint, (1 - np.minimum(joint.leverage, MOST_LEVERAGE)) ** -0.5
+            span, inflation = joint, unfitted_share(joint.leverage) ** -0.5
             pairs = {name: [side.off(joint) for side in pair] for name, pair in pairs.items()}
     share = float(np.interp(np.log(n), np.log(FEW_ROWS), LOCATION_SHARES))
     weight = (1 - LOCATION_SHARES[-1]) * share / (1 - share) / len(pairs)

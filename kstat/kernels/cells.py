@@ -65,6 +65,11 @@ class Cells:
         """The number of cells."""
         return int(self.numbers.max()) + 1
 
+    @property
+    def depth(self) -> int:
+        """The cuts from the root to a leaf."""
+        return len(self.cuts).bit_length() - 1
+
     def leaves(self, values: Floats) -> Integers:
         """Each row's leaf, below 2^depth. Leaves that differ only in their last bits are near."""
         nodes = np.ones(len(values), np.intp)

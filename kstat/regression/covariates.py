@@ -118,7 +118,7 @@ class Covariates:
         slopes = self.columns.shape[1] + _indicator_count(self._uncrossed)
         self._require_room(levels)
         self.is_wide = n - levels - slopes < max((n - levels) / 5, LEAST_SPARE_ROWS)
-        wanted = max(SAMPLE_ROWS, SAMPLE_GROWTH * n**0.5, 6 * (levels + slopes))
+        wanted = max(learning_rows(n), 6 * (levels + slopes))
         self.m = n if 1.5 * wanted > n else int(wanted)
         self.span = self.linear_span(slice(None))
 
@@ -250,6 +250,19 @@ class Covariates:
                 f"least {levels + (not self.is_saturated):,} coefficients and must leave "
                 f"{LEAST_SPARE_ROWS}; give fewer levels, or more rows"
             )
+
+
+def learning_rows(n: int) -> float:
+    """The sample of n rows that learners need."""
+    return float(max(SAMPLE_ROWS, SAMPLE_GROWTH * n**0.5))
+
+
+def series_growth(n: int, m: int) -> float:
+    """How much longer a series must be on all n rows than on a sample of m.
+
+    The power is tuned, on a panel that is not recorded; conditional-50000 checks it.
+    """
+    return float((n / m) ** 0.15)
 
 
 def _indicator_count(factors: Sequence[Integers]) -> int:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import dense_codes
+from kstat.codes import dense_codes, indicators
 from kstat.errors import KstatError
 from kstat.kernels.points import Points, Rows, even_ranks
 from kstat.masses import spelt_out
@@ -224,7 +224,7 @@ def _proposed(function: Callable[..., Floats], learnt: tuple[object, ...], at: P
 
 
 def _indicators(factor: int, levels: int, places: Places) -> Floats:
-    return np.asarray(places.points.nominal[factor] == np.arange(levels)[:, None], dtype=float).T
+    return indicators(places.points.nominal[factor], levels=levels)
 
 
 def _warped(column: int, warp: Warp, places: Places) -> Floats:

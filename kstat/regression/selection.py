@@ -16,7 +16,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import indicators
 from kstat.kernels.points import Rows
 from kstat.regression.canonical import MixedTable, canonical, row_key
-from kstat.regression.covariates import Covariates
+from kstat.regression.covariates import Covariates, series_growth
 from kstat.regression.projection import (
     CACHED_VALUES,
     DEPENDENT,
@@ -75,11 +75,8 @@ class TrainingData:
 
     @property
     def growth(self) -> float:
-        """How much longer a series must be on all rows than on the sample.
-
-        The power is tuned, on a panel that is not recorded; conditional-50000 checks it.
-        """
-        return float((self.z.n / self.z.m) ** 0.15)
+        """The `series_growth` from the sample to all rows."""
+        return series_growth(self.z.n, self.z.m)
 
     def oriented(self, functions: Floats) -> Floats:
         """Functions whose signs were arbitrary, with signs that follow from their values."""

@@ -17,8 +17,8 @@ from scipy import stats
 
 import kstat
 from kstat import KstatError
-from kstat.hsic.rounding import Table
-from kstat.kernels.cells import Cells
+from kstat.hsic.rounding import CellCounts
+from kstat.kernels.cells import CellTree
 from kstat.regression.partitioned import Moments
 from kstat.runtime.partitions import Partitions
 
@@ -189,7 +189,7 @@ def test_few_rows_are_tested_in_memory(frame, rows):
 @given(st.lists(st.tuples(st.integers(0, 3), st.floats(0.01, 100)), min_size=1))
 def test_a_table_keeps_each_cells_cases_and_weights(rows):
     keys, weights = map(np.array, zip(*rows, strict=True))
-    table, even = Table.of((4, 1, 1), keys, [weights**k for k in range(3)]).evenly_weighted()
+    table, even = CellCounts.of((4, 1, 1), keys, [weights**k for k in range(3)]).evenly_weighted()
     assert even.min() > 0
     for k in range(3):
         found = np.bincount(table.keys, table.counts * even**k)
@@ -198,11 +198,11 @@ def test_a_table_keeps_each_cells_cases_and_weights(rows):
 
 def test_cells_keep_a_long_tailed_column_and_a_rare_value():
     values = np.random.default_rng(0).standard_cauchy((5000, 1))
-    cells = Cells.of(values, 6)
+    cells = CellTree.of(values, 6)
     assert stats.spearmanr(cells(values), values).statistic > 0.999
     assert cells(np.array([[-1e300], [1e300]])).tolist() == [0, cells.count - 1]
     rare = (np.arange(5000) < 2)[:, None] * 1.0
-    assert np.bincount(Cells.of(rare, 6)(rare)).tolist() == [4998, 2]
+    assert np.bincount(CellTree.of(rare, 6)(rare)).tolist() == [4998, 2]
 
 
 def test_merged_moments_give_weighted_least_squares():

@@ -29,14 +29,14 @@ from kstat.errors import KstatError
 from kstat.formula import ModelFrame
 from kstat.inference.call import Call
 from kstat.inference.encode import block_points
-from kstat.kernels.cells import Cells
+from kstat.kernels.cells import CellTree
 from kstat.kernels.points import Points
 from kstat.kernels.scaling import normal_scores
 from kstat.masses import spelt_out
 from kstat.regression.bases import cosines
 from kstat.regression.canonical import rescaled, winsorised
 from kstat.regression.covariates import learning_rows, series_growth
-from kstat.regression.partitioned import Fit, Functions, Moments, Places, Warp
+from kstat.regression.partitioned import Fit, Moments, Places, PortableFunctions, Warp
 from kstat.regression.projection import cbind, combine, crossprod, row_squares, squares
 from kstat.runtime import checkpoint, spans
 
@@ -55,7 +55,7 @@ CHUNK_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class _Side:
+class _Responses:
     """One side's ``numbers`` on the scale of their regression, and what else it has.
 
     ``angles`` give cos(πu) for the rank u of some columns, and ``tables`` functions of each level.
@@ -67,7 +67,9 @@ class _Side:
     tables: list[Floats]
 
     @classmethod
-    def of(cls, points: Points, own: Residuals, z: Functions, places: Places) -> "_Side":
+    def of(
+        cls, points: Points, own: Residuals, z: PortableFunctions, places: Places
+    ) -> "_Responses":
         """A column is regressed as it is if that leaves light tails, or else as normal scores."""
         numbers, binary, angles, span = {}, {}, {}, z.span(places)
         for at, column in enumerate(points.coordinates):
@@ -123,21 +125,22 @@ class _Reading:
     The fitted values of the ``linked`` ones, which are standardised, serve as functions of z too.
     """
 
-    z: Functions
-    sides: list[_Side]
+    z: PortableFunctions
+    sides: list[_Responses]
     fits: list[Fit]
     units: list[Floats]
     linked: int = 0
-    cells: Cells | None = None
+    cells: CellTree | None = None
 
     @classmethod
     def of(cls, points: list[Points], adjustment: Adjustment, n: int) -> "_Reading":
         """From the sample of y, x and z, which stands for n cases."""
         is_curved, m = not adjustment.z.is_linear, points[2].n
-        z = Functions.linear(points[2], adjustment.z.name, is_curved)
+        z = PortableFunctions.linear(points[2], adjustment.z.name, is_curved)
         places = z.places(points[2])
         sides = [
-            _Side.of(p, own, z, places) for p, own in zip(points, adjustment.sides, strict=False)
+            _Responses.of(p, own, z, places)
+            for p, own in zip(points, adjustment.sides, strict=False)
         ]
         if not (is_curved and places.width):
             return cls._fitted(z, sides, points, places)
@@ -153,11 +156,11 @@ class _Reading:
         reading = replace(reading, linked=MOST_DETAILED * (places.inputs.shape[1] > 1))
         room = min(MOST_CELLS, n / CASES_A_CELL) / z.strata
         coordinates = reading._coordinates(places, reading._residuals(points, z(places), places)[1])
-        return replace(reading, cells=Cells.of(coordinates, int(np.log2(max(room, 1)))))
+        return replace(reading, cells=CellTree.of(coordinates, int(np.log2(max(room, 1)))))
 
     @classmethod
     def _fitted(
-        cls, z: Functions, sides: list[_Side], points: list[Points], places: Places
+        cls, z: PortableFunctions, sides: list[_Responses], points: list[Points], places: Places
     ) -> "_Reading":
         functions, fits, units = z(places), [], []
         for side, own in zip(sides, points, strict=False):
@@ -223,7 +226,7 @@ def _moments(piece: ModelFrame, reading: _Reading) -> Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class _Term:
+class _PortableTerm:
     """A `ScoreTerm` as combinations of the residual responses, and its weights as a fit on z."""
 
     y: Floats
@@ -231,7 +234,7 @@ class _Term:
     weights: Fit | None
 
     @classmethod
-    def like(cls, term: ScoreTerm, rows: _Rows, left: Floats, cells: int) -> "_Term":
+    def like(cls, term: ScoreTerm, rows: _Rows, left: Floats, cells: int) -> "_PortableTerm":
         """The nearest to a term of the sample, whose responses have left these residuals."""
         is_y = np.arange(left.shape[1]) < rows.responses[0].shape[1]
 
@@ -279,7 +282,7 @@ class _SampledComponent(Component):
 
 
 def _scores(
-    piece: ModelFrame, reading: _Reading, fit: Fit, plans: list[list[_Term]], unit: float
+    piece: ModelFrame, reading: _Reading, fit: Fit, plans: list[list[_PortableTerm]], unit: float
 ) -> Floats:
     """The cases and their squared weights; then each component's Σ s, Σ ss' and Σ‖s‖⁴."""
     counts = spelt_out(piece.counts, piece.n)
@@ -330,7 +333,9 @@ def partitioned_sums(adjustment: Adjustment) -> tuple[list[ScoreSums], list[Scor
     fit, coarse = moments.fit(width), moments.merged(2**halvings).fit(width)
     left = cbind(sample.responses) - fit(sample.functions, sample.cells)
     found = components(*adjustment.sides)
-    plans = [[_Term.like(t, sample, left, len(moments.sizes)) for t in c.terms] for c in found]
+    plans = [
+        [_PortableTerm.like(t, sample, left, len(moments.sizes)) for t in c.terms] for c in found
+    ]
     sums: Floats = pieces.map(_scores, reading, fit, plans, unit).merge("Scores")
     (cases, square), sums = sums[:2], sums[2:]
     partitions.require_unchanged(cases)
@@ -353,7 +358,7 @@ def partitioned_sums(adjustment: Adjustment) -> tuple[list[ScoreSums], list[Scor
 
 
 def _on_sample(
-    whole: ScoreSums, plan: list[_Term], left: Floats, cells: Integers, n: int
+    whole: ScoreSums, plan: list[_PortableTerm], left: Floats, cells: Integers, n: int
 ) -> ScoreSums:
     """The sample's scores under the fit on all n cases, with the mean that those have."""
     terms = []

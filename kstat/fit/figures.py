@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from kstat.arrays import Floats
-from kstat.fit.laws import Cells
+from kstat.fit.laws import LawCells
 from kstat.render.figures import Axis, Band, Bars, Dots, Figure, Layer, Line, Panel, Rule
 from kstat.render.numbers import number
 
@@ -15,7 +15,7 @@ TITLE = "The sample against the law"
 CHANCE = "The band is what chance gives at any one point, 19 times in 20."
 
 
-def witness_figure(name: str, cells: Cells, z: Floats, witness: Floats) -> Figure:
+def witness_figure(name: str, cells: LawCells, z: Floats, witness: Floats) -> Figure:
     """The sample beside the law, and the witness at the normal scores ``z``."""
     used = np.flatnonzero(cells.counts)
     span = slice(max(used[0] - 1, 0), used[-1] + 1)

@@ -91,7 +91,7 @@ class Tally:
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class LawFamily:
     """A SciPy law with the ``fixed`` parameters set, and the ``free`` ones to be fitted."""
 
     law: Any
@@ -101,7 +101,7 @@ class Family:
     fixed: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, distribution: Any, fixed: Mapping[str, float] | None) -> "Family":
+    def of(cls, distribution: Any, fixed: Mapping[str, float] | None) -> "LawFamily":
         """From the user's options."""
         from scipy import stats
 
@@ -143,7 +143,7 @@ class Family:
         return cls(law, name, is_discrete, free, known_values)
 
     @classmethod
-    def _of_random_variable(cls, law: Any, fixed: Mapping[str, float] | None) -> "Family":
+    def _of_random_variable(cls, law: Any, fixed: Mapping[str, float] | None) -> "LawFamily":
         """From one of SciPy's newer laws, such as ``stats.Normal()`` or a ``stats.Mixture``."""
         if fixed:
             raise KstatError("fixed has no meaning for a law whose parameters are given")
@@ -174,7 +174,7 @@ class Family:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class LawCells:
     """The sample between the ``edges``, whose normal scores are ``z`` under the fitted law.
 
     ``slopes`` has dz/dθ in a column for each fitted parameter. ``impossible`` is a value that the
@@ -199,7 +199,7 @@ def cell_shares(z: Floats) -> Floats:
     return np.diff(special.ndtr(z), prepend=0, append=1)
 
 
-def fitted_cells(family: Family, tally: Tally) -> Cells:
+def fitted_cells(family: LawFamily, tally: Tally) -> LawCells:
     """Fit the free parameters by maximum likelihood of the counts in the law's own cells."""
     if not family.free and family.call("ppf", np.empty(0), np.array(0.5)).size > 1:
         raise KstatError(f"{family.phrase} has arrays of parameters; give it one value of each")
@@ -225,7 +225,7 @@ def fitted_cells(family: Family, tally: Tally) -> Cells:
         key: found[key] * unit + origin * (key == "loc") for key in found.keys() & {"loc", "scale"}
     }
     outside = tally.values[_are_impossible(family, theta, scaled)]
-    return Cells(
+    return LawCells(
         edges * unit + origin + 0.5 * family.is_discrete,
         _counts(scaled, edges),
         z,
@@ -239,7 +239,7 @@ def _counts(tally: Tally, edges: Floats) -> Floats:
     return np.diff(tally.up_to(edges), prepend=0, append=tally.n)
 
 
-def _edges(family: Family, theta: Floats, tally: Tally) -> Floats:
+def _edges(family: LawFamily, theta: Floats, tally: Tally) -> Floats:
     end = -special.ndtri(np.clip(END_ROWS / tally.n, *END_SHARES))
     z = np.linspace(-1, 1, EDGES) * reach(tally.n)
     low, high = np.where(_fitted_ends(family, theta), end, np.inf)
@@ -250,14 +250,14 @@ def _edges(family: Family, theta: Floats, tally: Tally) -> Floats:
     return np.union1d(edges - 1, edges) if family.is_discrete else tally.between(edges)
 
 
-def _fitted_ends(family: Family, theta: Floats) -> Booleans:
+def _fitted_ends(family: LawFamily, theta: Floats) -> Booleans:
     """Whether each end of the support is finite, and moves with the fitted parameters."""
     ends = family.call("support", theta)
     moved = family.call("support", theta + STEP * (np.abs(theta) + 0.01))
     return np.asarray(np.isfinite(ends) & np.isfinite(moved) & (ends != moved))
 
 
-def _are_impossible(family: Family, theta: Floats, tally: Tally) -> Booleans:
+def _are_impossible(family: LawFamily, theta: Floats, tally: Tally) -> Booleans:
     # The fit sees only how many rows its end cells hold, and would overlook a far value in them.
     slack = BEYOND_END * np.ptp(tally.quantiles(np.array([0.05, 0.95])))
     low, high = family.call("support", theta) + _fitted_ends(family, theta) * [-slack, slack]
@@ -271,7 +271,7 @@ def _are_impossible(family: Family, theta: Floats, tally: Tally) -> Booleans:
     )
 
 
-def _start(family: Family, tally: Tally) -> Floats:
+def _start(family: LawFamily, tally: Tally) -> Floats:
     """The parameters that bring F nearest to the sample's, which no far value can mislead."""
     sample = tally.quantiles((np.arange(START_POINTS) + 0.5) / START_POINTS)
     points = np.union1d(sample, tally.values[even_ranks(len(tally.values), 4)])
@@ -294,7 +294,7 @@ def _start(family: Family, tally: Tally) -> Floats:
     return _least_squares(gaps, starts[misfits.argmin()], 1e-2)
 
 
-def _guesses(family: Family, tally: Tally) -> Floats:
+def _guesses(family: LawFamily, tally: Tally) -> Floats:
     """A row for each of a grid of shapes, with the loc and scale that match three quantiles."""
     placing = [key for key in family.free if key in ("loc", "scale")]
     shapes = len(family.free) - len(placing)
@@ -315,7 +315,7 @@ def _guesses(family: Family, tally: Tally) -> Floats:
     return np.column_stack([grid, *(found[key] for key in placing)])
 
 
-def _most_likely(family: Family, theta: Floats, edges: Floats, counts: Floats) -> Floats:
+def _most_likely(family: LawFamily, theta: Floats, edges: Floats, counts: Floats) -> Floats:
     def deviances(at: Floats) -> Floats:
         z = family.scores(at, edges)
         # The upper cells' chances are taken from the upper tail, where they keep their digits.

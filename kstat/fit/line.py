@@ -17,7 +17,7 @@ from scipy import special
 from kstat.adaptive.drawn import DrawnScores
 from kstat.arrays import Floats
 from kstat.fit.figures import witness_figure
-from kstat.fit.laws import Cells, cell_shares, reach
+from kstat.fit.laws import LawCells, cell_shares, reach
 from kstat.inference.statistic import Draws, Statistic
 from kstat.kernels.pca import principal_axes, whitening
 from kstat.results import About, Details
@@ -50,7 +50,7 @@ ABOUT = About(
 class LineFit(Statistic):
     """The aggregate of the members' scores, against a parametric bootstrap."""
 
-    cells: Cells
+    cells: LawCells
     name: str
 
     @property

@@ -13,7 +13,7 @@ from kstat.arrays import Floats
 from kstat.checks import require_choice
 from kstat.errors import KstatError
 from kstat.fit import textbook
-from kstat.fit.laws import Family, Tally, cell_shares, fitted_cells
+from kstat.fit.laws import LawFamily, Tally, cell_shares, fitted_cells
 from kstat.fit.line import LineFit
 from kstat.fit.normal import NormalFit
 from kstat.fit.stein import SteinFit
@@ -110,7 +110,7 @@ def gof_test(
     require_choice("method", method, ("kernel", *textbook.TITLES))
     if not isinstance(distribution, str):
         call = replace(call, changed={**call.changed, "distribution": _spelt(distribution)})
-    sample = _Sample(call, call.model_frame())
+    sample = _TestedColumns(call, call.model_frame())
     if score is not None:
         call.refuse(("distribution", "fixed", "method"), "with score")
         return sample.against_score(score)
@@ -124,7 +124,7 @@ def gof_test(
         return sample.against_normal(distribution)
     if distribution is stats.multivariate_normal:
         distribution = "normal"
-    family = Family.of(distribution, fixed)
+    family = LawFamily.of(distribution, fixed)
     if len(sample.names) == 1:
         return sample.against_family(family)
     if family.name != "normal" or len(family.free) != 2:
@@ -153,7 +153,7 @@ def _spelt(distribution: Any) -> _Code:
     return _Code(text)
 
 
-class _Sample:
+class _TestedColumns:
     """The numeric columns of a call, and the tests of them."""
 
     def __init__(self, call: Call, model: ModelFrame) -> None:
@@ -170,7 +170,7 @@ class _Sample:
         self.values = np.hstack([variable.values for variable in variables])
         self.counts = spelt_out(model.counts, model.n)
 
-    def against_family(self, family: Family) -> HTest:
+    def against_family(self, family: LawFamily) -> HTest:
         self._require_rows(len(family.free))
         tally = self._tally(0)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -34,7 +34,7 @@ FamilyOn = Callable[[Integers], Family]
 
 
 @dataclass(frozen=True, eq=False)
-class _Block:
+class _RowBlock:
     """Rows that count in the pooled sum alone, and whole strata that also count by themselves.
 
     ``stratum`` is set if the block is a part of one large stratum.
@@ -79,7 +79,7 @@ def blockwise_scores(
     def weigh(products: Floats) -> Floats:
         return weighted_squares(left, right, products).astype(np.float32, copy=False)
 
-    def tabulate(block: _Block, stream: np.random.Generator) -> tuple[Floats, Floats]:
+    def tabulate(block: _RowBlock, stream: np.random.Generator) -> tuple[Floats, Floats]:
         products = partial(_products, y, x, grid, stream)
         total = products(block.pooled, None if strata is None else strata.codes, size)
         own = np.zeros((pairings, len(left.weights), len(right.weights)), dtype=np.float32)
@@ -117,14 +117,14 @@ def _pairing_count(n: int, size: int) -> int:
     return int(np.clip(affordable, FEWEST_PAIRINGS, MOST_PAIRINGS))
 
 
-def _deal(n: int, strata: Strata | None, rng: np.random.Generator) -> list[_Block]:
+def _deal(n: int, strata: Strata | None, rng: np.random.Generator) -> list[_RowBlock]:
     """Blocks of about equal size, each a part of one large stratum or a bundle of small ones."""
     order = random_order(n, None if strata is None else strata.codes, rng)
     strata = strata or Strata(np.zeros(n, dtype=np.intp))
     codes, full = strata.codes[order], n / BLOCKS
     is_large = strata.separate & (strata.sizes >= 1.5 * full)
     blocks = [
-        _Block(rows, [], int(strata.codes[rows[0]]))
+        _RowBlock(rows, [], int(strata.codes[rows[0]]))
         for whole in runs(order[is_large[codes]], codes[is_large[codes]])
         for rows in np.array_split(whole, round(len(whole) / full))
     ]
@@ -132,7 +132,7 @@ def _deal(n: int, strata: Strata | None, rng: np.random.Generator) -> list[_Bloc
     starts = np.maximum.accumulate(np.arange(len(codes)) * (np.diff(codes, prepend=-1) != 0))
     for rows in runs(order, starts // full):
         counted = strata.separate[strata.codes[rows]]
-        blocks.append(_Block(rows[~counted], runs(rows[counted], strata.codes[rows[counted]])))
+        blocks.append(_RowBlock(rows[~counted], runs(rows[counted], strata.codes[rows[counted]])))
     return blocks
 
 

@@ -47,7 +47,7 @@ def _dealt(numbered: tuple[int, ModelFrame | None], is_choosing: bool) -> ModelF
 
 
 @dataclass(frozen=True, eq=False)
-class _Functions:
+class _CellFunctions:
     """Standardised functions of a variable: ``values`` by cell, less ``means`` by stratum."""
 
     rounding: Rounding
@@ -55,7 +55,7 @@ class _Functions:
     means: Floats
 
     @classmethod
-    def of(cls, variable: Variable, strata: Integers) -> "_Functions":
+    def of(cls, variable: Variable, strata: Integers) -> "_CellFunctions":
         """A factor's commonest categories; a number's normal score and cosines along its ranks."""
         block = Block((variable,))
         rounding = Rounding.of(block, strata, CELLS, None)
@@ -77,7 +77,7 @@ class _Functions:
         return np.asarray(self.values.take(cells, axis=1) - means)
 
 
-def _owners(side: list[_Functions]) -> Integers:
+def _owners(side: list[_CellFunctions]) -> Integers:
     return np.repeat(np.arange(len(side)), [len(functions.values) for functions in side])
 
 
@@ -88,12 +88,12 @@ class _Screen:
     ``pairs`` lists, for each side, the functions whose products meet the other side.
     """
 
-    sides: list[list[_Functions]]
+    sides: list[list[_CellFunctions]]
     pairs: list[Integers]
 
     @classmethod
     def of(cls, model: ModelFrame, strata: Integers) -> "_Screen":
-        sides = [[_Functions.of(v, strata) for v in block.variables] for block in model.blocks]
+        sides = [[_CellFunctions.of(v, strata) for v in block.variables] for block in model.blocks]
         pairs: list[Integers] = []
         for side, other in (sides, sides[::-1]):
             firsts = np.unique(_owners(side), return_index=True)[1]

@@ -13,7 +13,7 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels, dense_codes, one_row_each, owners, stratum_means
 from kstat.formula import Block, ModelFrame, as_groups
-from kstat.kernels.cells import Cells
+from kstat.kernels.cells import CellTree
 from kstat.masses import spelt_out
 from kstat.runtime.partitions import Partitions
 
@@ -34,7 +34,7 @@ class Rounding:
     """
 
     count: int
-    cells: Cells | None = None
+    cells: CellTree | None = None
     shifts: Floats | None = None
 
     @classmethod
@@ -53,7 +53,7 @@ class Rounding:
             shifts = _medians(values, strata) * is_moved
             values = values - shifts[strata]
         most = min(COLUMN_DEPTH * values.shape[1], MOST_DEPTH)
-        cells = Cells.of(values, int(np.clip(np.log2(room), LEAST_DEPTH, most)), mass)
+        cells = CellTree.of(values, int(np.clip(np.log2(room), LEAST_DEPTH, most)), mass)
         return cls(cells.count, cells, shifts)
 
     def __call__(self, block: Block, strata: Integers) -> Integers:
@@ -64,7 +64,7 @@ class Rounding:
     def _shifted(self, block: Block, strata: Integers) -> Floats:
         return _matrix(block) if self.shifts is None else _matrix(block) - self.shifts[strata]
 
-    def rounded(self, block: Block, strata: Integers, table: "Table", side: int) -> Block:
+    def rounded(self, block: Block, strata: Integers, table: "CellCounts", side: int) -> Block:
         """The table's side: the mean of the sample's numbers in each cell, and one row's levels."""
         own, cells = self(block, strata), table.cells[side]
         taken = block.take(one_row_each(own)[cells], table.counts)
@@ -95,7 +95,7 @@ def _medians(values: Floats, strata: Integers) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CellCounts:
     """The ``keys`` of the cells in use, which index ``shape``, and the ``sums`` of each.
 
     Those are its cases and, under weights, the sums of their weights and of the squares.
@@ -106,7 +106,7 @@ class Table:
     sums: Floats
 
     @classmethod
-    def of(cls, shape: tuple[int, int, int], keys: Integers, terms: list[Floats]) -> "Table":
+    def of(cls, shape: tuple[int, int, int], keys: Integers, terms: list[Floats]) -> "CellCounts":
         """From rows whose keys may repeat, and which may have no cases."""
         if not len(keys):
             return cls(shape, keys, np.zeros((len(terms), 0)))
@@ -114,9 +114,9 @@ class Table:
         sums = np.array([np.bincount(codes, term) for term in terms], float)
         return cls(shape, owners(codes, keys)[sums[0] > 0], sums[:, sums[0] > 0])
 
-    def __add__(self, other: "Table") -> "Table":
+    def __add__(self, other: "CellCounts") -> "CellCounts":
         keys, sums = np.append(self.keys, other.keys), np.hstack([self.sums, other.sums])
-        return Table.of(self.shape, keys, list(sums))
+        return CellCounts.of(self.shape, keys, list(sums))
 
     @property
     def cells(self) -> tuple[Integers, ...]:
@@ -128,7 +128,7 @@ class Table:
         """Each row's cases."""
         return np.asarray(self.sums[0], np.int64)
 
-    def evenly_weighted(self) -> tuple["Table", Floats | None]:
+    def evenly_weighted(self) -> tuple["CellCounts", Floats | None]:
         """Rows within which all cases weigh the same, and those weights.
 
         Each cell's cases are split into light and heavy ones, so that the cell keeps its sum of
@@ -146,7 +146,7 @@ class Table:
         light = np.maximum(mean - np.sqrt(variance * odds), 1e-12 * mean)
         weights, counts = np.append(light, mean + np.sqrt(variance / odds)), [cases - heavy, heavy]
         used = np.flatnonzero(counts)
-        table = Table(self.shape, np.tile(self.keys, 2)[used], np.ravel(counts)[None, used])
+        table = CellCounts(self.shape, np.tile(self.keys, 2)[used], np.ravel(counts)[None, used])
         return table, weights[used]
 
 
@@ -179,7 +179,7 @@ def rounded(
     y, x = found = _roundings(model, strata, room)
     unit = 1.0 if model.weights is None else float(model.weights.max())
     pieces = some or partitions.read(like)
-    table: Table = pieces.map(_tabulated, y, x, layers, unit).merge("Tabulating")
+    table: CellCounts = pieces.map(_tabulated, y, x, layers, unit).merge("Tabulating")
     if not some:
         partitions.require_unchanged(table.sums[0].sum())
     table, weights = table.evenly_weighted()
@@ -221,11 +221,11 @@ def _width(block: Block) -> int:
     return 0 if is_few else len(block.columns)
 
 
-def _tabulated(piece: ModelFrame, y: Rounding, x: Rounding, layers: int, unit: float) -> Table:
+def _tabulated(piece: ModelFrame, y: Rounding, x: Rounding, layers: int, unit: float) -> CellCounts:
     (left, right, *_), strata = piece.blocks, strata_in(piece)
     keys = (y(left, strata) * x.count + x(right, strata)) * layers + strata
     terms = [spelt_out(piece.counts, piece.n)]
     if piece.weights is not None:
         weights = piece.weights / unit
         terms += [terms[0] * weights, terms[0] * weights**2]
-    return Table.of((y.count, x.count, layers), keys, terms)
+    return CellCounts.of((y.count, x.count, layers), keys, terms)

@@ -17,7 +17,7 @@ from kstat.runtime import checkpoint, compiled
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class CellTree:
     """A row at node k goes on to 2k + 1 if its value in ``columns[k]`` exceeds ``cuts[k]``, and
     else to 2k. The root is node 1.
 
@@ -31,7 +31,7 @@ class Cells:
     kept: float
 
     @classmethod
-    def of(cls, values: Floats, depth: int, mass: Floats | None = None) -> "Cells":
+    def of(cls, values: Floats, depth: int, mass: Floats | None = None) -> "CellTree":
         """At most 2^depth cells for the rows of ``values``."""
         mass = spelt_out(mass, len(values))
         left = np.array([normal_scores(column, mass) for column in values.T])

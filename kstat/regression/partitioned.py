@@ -85,7 +85,7 @@ Function = Callable[[Places], Floats]
 
 
 @dataclass(frozen=True, eq=False)
-class Functions:
+class PortableFunctions:
     """Functions of z that can be evaluated on any rows, beside a mean for each stratum.
 
     The strata cross the factors that are ``crossed``. ``lengths`` counts the cosines along each
@@ -99,7 +99,7 @@ class Functions:
     others: tuple[Function, ...] = ()
 
     @classmethod
-    def linear(cls, z: Points, name: str, is_curved: bool) -> "Functions":
+    def linear(cls, z: Points, name: str, is_curved: bool) -> "PortableFunctions":
         """The levels and slopes of a sample, and if it ``is_curved`` a few cosines."""
         levels = [int(codes.max()) + 1 for codes in z.nominal]
         crossed: list[int] = []
@@ -148,7 +148,7 @@ class Functions:
         """Theirs, on some rows of the sample."""
         return Projection(places.points.n, dense_codes(places.strata)).extended(self(places))
 
-    def learnt(self, places: Places, targets: Floats, growth: float) -> "Functions":
+    def learnt(self, places: Places, targets: Floats, growth: float) -> "PortableFunctions":
         """With what the learners find that z predicts of the targets.
 
         Series are lengthened by ``growth``, for the rows outside the sample.
@@ -180,7 +180,7 @@ class Functions:
         task = Task(places.inputs[:, :MOST_COLUMNS], slice(None), span, left, targets, budget)
         return task.with_residuals(left[:, kept], targets[:, kept])
 
-    def _with_curves(self, places: Places, targets: Floats, growth: float) -> "Functions":
+    def _with_curves(self, places: Places, targets: Floats, growth: float) -> "PortableFunctions":
         """With a curve for each level of a factor, along those columns where that pays."""
         factors = [at for at, count in enumerate(self.levels) if count <= MOST_CURVES]
         if not factors or not (task := self._task(places, targets)):
@@ -197,7 +197,7 @@ class Functions:
 
     def _with_interactions(
         self, places: Places, target: Floats, growth: float, is_curved: bool
-    ) -> "Functions":
+    ) -> "PortableFunctions":
         """With products of columns, and for a plainly curved effect with trees and a network.
 
         Each is kept unless another gains far more, since coefficients cost next to nothing here.

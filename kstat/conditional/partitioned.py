@@ -297,8 +297,8 @@ def _scores(
             component = Component("", 0, terms, roots[rows], None if mass is None else mass[rows])
             scores = component.scores(slice(None))
             fourth = row_squares(scores) ** 2 @ (1 / counts[rows])
-            parts += [roots[rows] @ scores, crossprod(scores).ravel(), [fourth]]
-        total = total + np.concatenate(parts)
+            parts += [roots[rows] @ scores, crossprod(scores).ravel(), fourth]
+        total = total + np.hstack(parts)
     return np.append([counts.sum(), counts @ weights**2], total)
 
 

@@ -94,9 +94,6 @@ def written(tables: dict[str, str], known: dict[str, Section]) -> str:
             pieces.append(f"## {part}")
         pieces += [f"### {section.title}", dedent(section.text).strip()]
         pieces += [f"<!-- {section.name} -->", tables[section.name], "<!-- end -->"]
-    # A page may hold tables whose sections another branch defines.
-    for name in sorted(tables.keys() - known.keys()):
-        pieces += [f"<!-- {name} -->", tables[name], "<!-- end -->"]
     return "\n\n".join(pieces) + "\n"
 
 

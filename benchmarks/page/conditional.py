@@ -57,7 +57,7 @@ SECTIONS = [
         In the first two tables z has three columns and a mild, smooth effect, so that the peers
         have a chance of holding their level. The last table adds a linear relation to the six
         intricate effects above. It leaves out the peers, which reject there without one. Nothing
-        was tuned on these problems.
+        was tuned on these problems. RCIT draws its features without a seed, so its figures vary.
         """,
         (
             "simulate conditional-mild conditional-relations --runs 100 --peer-runs 15 --seed 11",

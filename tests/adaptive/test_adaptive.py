@@ -217,7 +217,7 @@ def test_a_two_by_two_table_leaves_nothing_to_search():
 @pytest.mark.parametrize("formula", ["y ~ h", "y + z ~ x"])
 def test_the_map_of_scales_survives_pickling(formula):
     result = pickle.loads(pickle.dumps(adaptive(formula, sample())))
-    assert "pairs of kernels" in result.figures["scales"]().caption
+    assert "coarse and fine patterns" in result.figures["scales"]().caption
 
 
 def test_sup_is_the_largest_statistic_on_its_grid():

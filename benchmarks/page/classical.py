@@ -12,7 +12,7 @@ SECTIONS = [
         conservative. `python -m benchmarks simulate` lists a panel for each of the other tests.
         """,
         ("simulate classical-groups classical-association --runs 400 --seed 3",),
-        rank=60,
+        rank=50,
     ),
     Section(
         "unequal-variances",
@@ -28,7 +28,7 @@ SECTIONS = [
             "simulate classical-unequal --runs 400 --seed 3 --summary",
             "simulate classical-unequal-power --runs 100 --seed 3 --summary",
         ),
-        rank=61,
+        rank=52,
     ),
     Section(
         "classical-survey",
@@ -46,7 +46,7 @@ SECTIONS = [
         beside the classical analysis of covariance.
         """,
         ("classical-survey --runs 400 --seed 3",),
-        rank=62,
+        rank=54,
     ),
     Section(
         "classical-intervals",

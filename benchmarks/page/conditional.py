@@ -19,12 +19,12 @@ SECTIONS = [
             "simulate conditional-fresh-300 --runs 150 --peer-runs 8 --seed 11",
             "simulate conditional-fresh-2000 --runs 40 --peer-runs 3 --seed 11",
         ),
-        rank=40,
+        rank=22,
     ),
     Section(
         "conditional-large",
         "Level and power",
-        "The same effects on many rows",
+        "The conditional test: the same effects on many rows",
         """
         Whatever a regression misses counts for more as the rows grow. So few data sets can show
         only a gross failure; read the mean.
@@ -36,7 +36,7 @@ SECTIONS = [
                 "nearest_depot_4_counts gated_field_6 middle_bids_7_binary",
             )
         ),
-        rank=41,
+        rank=24,
     ),
     Section(
         "conditional-real",
@@ -47,7 +47,7 @@ SECTIONS = [
         another such row, so that the two are independent given z. No table was tuned on.
         """,
         ("simulate conditional-real --runs 80 --peer-runs 8 --seed 11",),
-        rank=42,
+        rank=26,
     ),
     Section(
         "conditional-power",
@@ -63,7 +63,7 @@ SECTIONS = [
             "simulate conditional-mild conditional-relations --runs 100 --peer-runs 15 --seed 11",
             "simulate conditional-fresh-power --runs 15 --seed 11",
         ),
-        rank=43,
+        rank=28,
     ),
     Section(
         "conditional-few",
@@ -79,7 +79,7 @@ SECTIONS = [
             "simulate conditional-fresh-60 --runs 100 --peer-runs 8 --seed 11",
             "simulate conditional-few-power --runs 300 --seed 11",
         ),
-        rank=44,
+        rank=30,
     ),
     Section(
         "conditional-designs",
@@ -95,7 +95,7 @@ SECTIONS = [
             "simulate conditional-weights --runs 30 --no-peers --summary --seed 11",
             "simulate norms --runs 40 --only linear_1 wave_2 shared_scale strong --seed 11",
         ),
-        rank=45,
+        rank=32,
     ),
     Section(
         "conditional-invariance",
@@ -108,7 +108,7 @@ SECTIONS = [
         much as the Monte Carlo error of its draws.
         """,
         ("invariance --questions 200 --seed 11", "invariance --questions 0 --studies 8 --seed 11"),
-        rank=46,
+        rank=34,
     ),
     Section(
         "speed-conditional",

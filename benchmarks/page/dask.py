@@ -22,7 +22,7 @@ SECTIONS = [
             "simulate dask-level --runs 30 --seed 11 --no-peers",
             "simulate dask-intricate --runs 3 --seed 11 --summary",
         ),
-        rank=80,
+        rank=64,
     ),
     Section(
         "speed-dask",

@@ -20,7 +20,7 @@ SECTIONS = [
             "simulate anova-power --runs 100 --seed 11",
             "simulate dispersion-level dispersion-power --runs 150 --seed 11",
         ),
-        rank=60,
+        rank=42,
     ),
     Section(
         "fit",
@@ -37,7 +37,7 @@ SECTIONS = [
             "simulate fit-untuned --runs 100 --seed 11",
             "simulate fit-untuned-5 --runs 60 --seed 11",
         ),
-        rank=61,
+        rank=44,
     ),
     Section(
         "series",
@@ -55,7 +55,7 @@ SECTIONS = [
             "simulate change-untuned --runs 300 --seed 11",
             "simulate change-independent --runs 200 --seed 11",
         ),
-        rank=62,
+        rank=46,
     ),
     Section(
         "granger",
@@ -66,7 +66,7 @@ SECTIONS = [
         rows, or on several shorter ones.
         """,
         ("simulate granger-level --runs 100 --seed 11", "simulate granger-power --runs 20"),
-        rank=63,
+        rank=48,
     ),
     Section(
         "change-intervals",

@@ -19,7 +19,7 @@ SECTIONS = [
         a hypergeometric sum.
         """,
         ("limit-law --problems 30",),
-        rank=38,
+        rank=36,
     ),
     Section(
         "designs",
@@ -35,7 +35,7 @@ SECTIONS = [
             "simulate untuned-dependence-level --runs 100",
             "simulate untuned-dependence-power --runs 50",
         ),
-        rank=40,
+        rank=38,
     ),
     Section(
         "weights",
@@ -48,7 +48,7 @@ SECTIONS = [
         random numbers.
         """,
         ("simulate weights-level --runs 100 --seed 7", "simulate weights-power --runs 50 --seed 7"),
-        rank=41,
+        rank=40,
     ),
     Section(
         "kernel-intervals",

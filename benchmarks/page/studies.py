@@ -24,7 +24,7 @@ SECTIONS = [
             "multiplicity 'pairs of 60' numeric two --runs 40",
             "multiplicity sixteen --runs 8",
         ),
-        rank=70,
+        rank=56,
     ),
     Section(
         "kdr-selection",
@@ -39,7 +39,7 @@ SECTIONS = [
         that it finds in 5 wide data sets, where four variables matter, or two.
         """,
         ("learning kdr selection",),
-        rank=71,
+        rank=58,
     ),
     Section(
         "causal-graphs",
@@ -53,7 +53,7 @@ SECTIONS = [
         `--peer` measures them again.
         """,
         ("learning graphs",),
-        rank=72,
+        rank=60,
     ),
     Section(
         "sorting-text",
@@ -66,7 +66,7 @@ SECTIONS = [
         200 beside shuffled ones. Placeholders, options and numbers were removed.
         """,
         ("learning sorting text",),
-        rank=73,
+        rank=62,
     ),
     Section(
         "speed-studies",

@@ -18,7 +18,7 @@ SECTIONS = [
         it independent of z too, so this is only a mild check of the conditional test.
         """,
         ("sweep --tables 200 --seed 5",),
-        rank=15,
+        rank=20,
     ),
     Section(
         "published",
@@ -42,6 +42,6 @@ SECTIONS = [
         - *The exponent of dCov* (`sinusoid`) has no printed figures. The null is false throughout.
         """,
         ("published --runs 50",),
-        rank=90,
+        rank=66,
     ),
 ]

@@ -1,7 +1,7 @@
 """Write the manual's page of measurements, docs/measured.md.
 
     python -m benchmarks page                    list the sections
-    python -m benchmarks page all                measure them all, which takes about an hour and a half
+    python -m benchmarks page all                measure them all, which takes about 90 minutes
     python -m benchmarks page speed-peers ...    measure these again, and keep the others
 
 Each module of this folder has a list SECTIONS. A section's text may use any Markdown but headings.

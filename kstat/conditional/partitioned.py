@@ -15,7 +15,6 @@ from numpy.polynomial.chebyshev import chebvander
 from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels, rank_quantiles, stratum_means
 from kstat.conditional.adjustment import Adjustment
-from kstat.conditional.bias import Sides, bias_corrected
 from kstat.conditional.features import (
     SD_A_DEVIATION,
     ResidualFeatures,
@@ -23,6 +22,7 @@ from kstat.conditional.features import (
     location_feature,
     spread_feature,
 )
+from kstat.conditional.partitioned_bias import MOST_HALVINGS, less_cell_bias, less_sample_bias
 from kstat.conditional.residuals import DETAIL_RANK, RANK, Residuals
 from kstat.conditional.scores import Component, ScoreSums, ScoreTerm, components
 from kstat.errors import KstatError
@@ -45,12 +45,6 @@ from kstat.runtime import checkpoint, spans
 MOST_CELLS, CASES_A_CELL = 8192, 50
 # So many columns of a side have functions of detail, and so many cosines along their fitted values.
 MOST_DETAILED, LINK_COSINES = 3, 16
-# The bias that is left is judged by what the last halvings of the cells removed, one more than z
-# has columns and at most so many, beyond so many standard errors. It is taken to be so many times
-# what that implies: tuned on a jump along a circle in 400,000 rows, which left thrice as much.
-MOST_HALVINGS, SLACK, MARGIN = 4, 1.5, 4.0
-# The sample's standard errors of bias that it may fail to show. Set by judgement.
-UNSEEN = 1.5
 CHUNK_ROWS = 4096
 
 
@@ -352,9 +346,9 @@ def partitioned_sums(adjustment: Adjustment) -> tuple[list[ScoreSums], list[Scor
             removed = [term.summed((coarse.scatter - fit.scatter) / unit) for term in plan]
             share = (fit.df - coarse.df) / n * square / n
             before.append(whole)
-            after.append(_less_bias(whole, np.concatenate(removed), share, finer, n))
+            after.append(less_cell_bias(whole, np.concatenate(removed), share, finer, n))
             samples.append(_on_sample(whole, plan, left, sample.cells, n))
-    return before, list(_less_sample_bias(after, before, samples, adjustment.sides, n))
+    return before, list(less_sample_bias(after, before, samples, adjustment.sides, n))
 
 
 def _on_sample(
@@ -370,43 +364,3 @@ def _on_sample(
     sums = ScoreSums.of(Component(own.name, own.share, terms, own.inflation, own.mass))
     total = whole.total * (len(left) if own.mass is None else own.mass.sum()) / n
     return replace(sums, total=total, statistic=float(total @ total) / len(left))
-
-
-def _less_sample_bias(
-    by_cells: list[ScoreSums],
-    wholes: list[ScoreSums],
-    samples: list[ScoreSums],
-    sides: Sides,
-    n: int,
-) -> Iterator[ScoreSums]:
-    """Allow also for the bias that shows in the sample, by the rules of the test in memory.
-
-    In several columns the cells stay too coarse to show all that was missed. A bias is a mean over
-    the rows, so the share of the sum that it could explain in the sample holds for all of them. If
-    both regressions are complex, a bias within the sample's error cannot be ruled out either.
-    """
-    z = sides[0].z
-    if z.is_saturated:
-        yield from by_cells
-        return
-    unseen = UNSEEN * all(side.is_complex for side in sides) * max(1 - np.sqrt(z.n / n), 0)
-    lowered = bias_corrected(samples, [True] * len(samples), sides)
-    for sums, whole, own, low in zip(by_cells, wholes, samples, lowered, strict=True):
-        length = np.sqrt(own.statistic)
-        bias = length - np.sqrt(low.statistic) + unseen * own.standard_error
-        yield sums.lowered(np.sqrt(whole.statistic) * bias / (length or 1))
-
-
-def _less_bias(sums: ScoreSums, removed: Floats, share: float, finer: float, n: int) -> ScoreSums:
-    """Allow for what still smaller cells would remove, given what the last halvings have.
-
-    Chance removes their ``share`` of the degrees of freedom. If they make the cells k times
-    ``finer`` along each column, they leave 1/k of an effect with jumps, which is 1/(k - 1) times
-    what they remove. Of a smooth effect they leave less.
-    """
-    if not (share and sums.statistic):
-        return sums
-    length, direction = np.sqrt(sums.statistic), sums.total / np.linalg.norm(sums.total)
-    error = np.sqrt(share) * sums.standard_error
-    excess = direction @ removed / np.sqrt(n) - share * length - SLACK * error
-    return sums.lowered(MARGIN * max(excess, 0) / (finer - 1))

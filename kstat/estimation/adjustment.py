@@ -182,11 +182,11 @@ class GroupAdjustment:
             return np.tile(np.bincount(self.groups, mass), (len(mass), 1))
         from sklearn.linear_model import LogisticRegression
 
-        model = LogisticRegression(
-            C=LOGIT_VARIANCE / functions.shape[1], solver="newton-cholesky", tol=1e-8
-        )
+        model = LogisticRegression(solver="newton-cholesky", tol=1e-8)
         # The weights sum to the effective number of rows, so that the penalty has its usual force.
         mass = mass * min(float(1 / (mass @ population.shares)), len(self._cases))
+        # This sets the penalty, whose own parameter has different names in scikit-learn's versions.
+        mass *= LOGIT_VARIANCE / functions.shape[1]
         count = int(self.groups.max()) + 1
         chances = [
             model.fit(functions, self.groups == group, mass).predict_proba(functions)[:, 1]

@@ -17,6 +17,7 @@ from kstat.adaptive.drawn import DrawnScores
 from kstat.arrays import Booleans, Floats
 from kstat.fit.figures import views_figure
 from kstat.inference.statistic import Draws, Statistic
+from kstat.nulls.spectral import chi_square_score
 from kstat.results import About, Details, Figures
 from kstat.results.null_figures import drawn_spectrum
 from kstat.runtime import cost, parallel_map, seeded_map, spans
@@ -82,7 +83,7 @@ class NormalFit(Statistic):
         """Of each kind of feature less its expectation, for a stack of samples."""
         d, weights = self.width, counts.astype(np.float32)
         squares = np.vecdot(rows, rows)
-        radius = _radius(squares, d)
+        radius = chi_square_score(squares, d)
         lines = np.concatenate([rows @ self.loadings, rows, radius[..., None]], axis=-1)
         lines = lines.astype(np.float32)
         along = (lines[..., None] * FREQUENCIES.astype(np.float32)).reshape(*rows.shape[:2], -1)
@@ -129,7 +130,7 @@ class NormalFit(Statistic):
         """What the radius's waves have in expectation beyond a normal variable's."""
         d, z = self.width, np.linspace(-7, 7, 1401)
         squares = special.chdtri(d, special.ndtr(-z))
-        radius = _radius(squares, d)
+        radius = chi_square_score(squares, d)
         density = special.softmax(-(z**2) / 2)
         waves = density @ np.exp(1j * np.outer(radius, FREQUENCIES))
         return np.asarray(waves - np.exp(-(FREQUENCIES**2) / 2))
@@ -215,8 +216,3 @@ class NormalFit(Statistic):
         axes = [f"principal axis {j + 1}" for j in range(self.width)]
         names = [f"standardised {name}" for name in (*self.names, *axes, "radius")]
         return [(name, at, height) for name, height in zip(names, heights, strict=True)]
-
-
-def _radius(squares: Floats, d: int) -> Floats:
-    """The cube root of χ² on d degrees, which is nearly normal (Wilson and Hilferty 1931)."""
-    return np.asarray((np.cbrt(squares / d) - 1 + 2 / (9 * d)) * np.sqrt(4.5 * d))

@@ -16,6 +16,7 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import centred, one_row_each, rank_quantiles, stratum_means
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.hsic.rounding import Rounding, layered, strata_in
+from kstat.masses import spelt_out
 from kstat.runtime import spans
 from kstat.runtime.partitions import Partitions
 
@@ -109,7 +110,7 @@ class _Screen:
         counts = np.ones(piece.n, np.intp) if piece.counts is None else piece.counts
         rows = np.flatnonzero(counts)
         strata, counts = strata_in(piece)[rows], counts[rows]
-        weights = np.ones(len(rows)) if piece.weights is None else piece.weights[rows]
+        weights = spelt_out(piece.weights, piece.n)[rows]
         cells = [
             [
                 functions.rounding(Block((replace(v, values=v.values[rows]),)), strata)

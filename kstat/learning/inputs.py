@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import dense_codes
+from kstat.codes import dense_codes, indicators
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable, evaluate_like
 from kstat.formula.frame import Frame
@@ -86,7 +86,7 @@ def with_levels_of(old: Variable, new: Variable) -> Variable:
 def design_matrix(block: Block) -> Floats:
     """The block's numbers, with an indicator for every level of a nominal variable."""
     parts = [
-        v.values[:, None] == np.arange(len(v.levels)) if v.kind == "nominal" else v.values
+        indicators(v.values, levels=len(v.levels)) if v.kind == "nominal" else v.values
         for v in block.variables
     ]
     return np.concatenate(parts, axis=1, dtype=float)

@@ -16,6 +16,7 @@ from kstat.formula import Block, Variable
 from kstat.inference.encode import embed
 from kstat.kernels.pca import leading_axes
 from kstat.kernels.scaling import standardised
+from kstat.nulls.spectral import chi_square_score
 from kstat.regression.bases import eigenfunctions
 from kstat.runtime import parallel_map, spans
 
@@ -42,10 +43,8 @@ def promise(response: Block, candidates: Sequence[Variable], kept: Sequence[Vari
         variances = np.square(x) @ np.square(y)
         squares = np.square(x @ y) / np.where(variances > 0, variances, np.inf)
         sums, df = (each.cumsum(axis=1).cumsum(axis=2) for each in (squares, variances > 0))
-        # Wilson and Hilferty's cube root makes chi-squares of any degrees of freedom comparable.
-        df = np.maximum(df, 1)
-        spread = 2 / (9 * df)
-        return np.asarray(((np.cbrt(sums / df) - 1 + spread) / np.sqrt(spread)).max(axis=(1, 2)))
+        # Normal scores make chi-squares of any degrees of freedom comparable.
+        return np.asarray(chi_square_score(sums, np.maximum(df, 1)).max(axis=(1, 2)))
 
     batches = spans(len(candidates), 1 + BATCH_VALUES // n)
     return np.concatenate(list(parallel_map(scores, batches, "Shortlist")))

@@ -136,3 +136,8 @@ def gamma_law(mean: float, variance: float, shift: float = 0.0) -> WeightedChiSq
     """``shift`` plus a gamma variable of this mean and variance."""
     weight = variance / (2 * mean)
     return WeightedChiSquare(np.array([weight]), np.array([mean / weight]), shift)
+
+
+def chi_square_score(squares: Floats, df: Floats | float) -> Floats:
+    """The standardised cube root of χ², which is nearly normal (Wilson and Hilferty 1931)."""
+    return np.asarray((np.cbrt(squares / df) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df))

@@ -6,12 +6,13 @@ its own parent. The order of one column is the forest in which each node's paren
 
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
-from scipy.special import poch
+from scipy.special import gammaln, poch
 
 from kstat.arrays import Floats, Integers
 from kstat.checks import require_choice
@@ -85,15 +86,16 @@ def runs_test(
     -----
     R = 1 + the number of adjacent rows, in the order of y, that belong to different groups. With n
     rows in groups of n₁, n₂... its mean under the null is n + 1 - Σnₐ²/n, and it is normal in the
-    limit. The separation is 1 - (R - 1)/(E R - 1).
+    limit. For two groups without ties, under 1,000 rows, the p-value is exact. The separation is
+    1 - (R - 1)/(E R - 1).
 
     Examples
     --------
     >>> import kstat
     >>> data = {"y": [1, 2, 3, 4, 11, 12, 13, 14], "group": list("aaaabbbb")}
     >>> result = kstat.runs_test("y ~ group", data)
-    >>> result.statistic, result.pvalue == 2 / 70
-    (2.0, True)
+    >>> result.statistic, round(70 * result.pvalue, 9)
+    (2.0, 2.0)
     """
     sample = Sample.of(Call.of(runs_test, locals()), groups=True, ranked=True)
     return run(sample, _runs_statistic(sample, *_line(sample, _tree_codes(sample))))
@@ -176,6 +178,7 @@ def _runs_statistic(sample: Sample, nodes: Integers, parents: Integers) -> Class
     mean, variance = runs.moments()
     is_plain = not sample.is_stratified and variance > 1e-9
     separation = (mean - sample.observed(runs.count)) / (mean - 1)
+    is_textbook = is_plain and groups == 2 and runs.is_untied_line
     return ClassicalTest(
         title="Wald-Wolfowitz runs test",
         name="runs",
@@ -186,9 +189,25 @@ def _runs_statistic(sample: Sample, nodes: Integers, parents: Integers) -> Class
         tail="lower",
         law=Normal(mean, math.sqrt(variance)) if is_plain else None,
         is_law_safe=is_plain and len(parents) >= NORMAL_NODES and variance >= NORMAL_VARIANCE,
+        exact=partial(_exact_tail, *sample.sizes.tolist()) if is_textbook else None,
         seconds=cost.seconds(values=5 * groups * sample.n),
         estimate={} if sample.is_stratified else {"separation": separation},
     )
+
+
+def _exact_tail(first: int, second: int, runs: float) -> float:
+    """The chance of at most so many runs in a line of two groups (Wald and Wolfowitz 1940).
+
+    Either group may begin, and m rows can be cut into k runs in C(m - 1, k - 1) ways.
+    """
+
+    def log_choose(n: int, k: Integers | int) -> Floats:
+        return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))
+
+    counts = np.arange(2, round(runs) + 1)
+    halves = np.array([counts // 2, counts - counts // 2])
+    ways = log_choose(first - 1, halves - 1) + log_choose(second - 1, halves[::-1] - 1)
+    return min(float(np.exp(ways - log_choose(first + second, first)).sum()), 1.0)
 
 
 class Runs:
@@ -206,6 +225,12 @@ class Runs:
         self.parents = parents
         self.links = (parents != np.arange(len(ties))) / (ties * ties[parents])
         self.sizes = np.bincount(labels, mass)
+
+    @property
+    def is_untied_line(self) -> bool:
+        """Whether each node is one case, whose parent is the node before."""
+        is_line = np.array_equal(self.parents[1:], np.arange(len(self.parents) - 1))
+        return is_line and bool(self.ties.max() == 1)
 
     def count(self, orders: Orders) -> Floats:
         left, right, mass = orders.along_left(self.nodes)

@@ -76,6 +76,17 @@ def test_runs_are_averaged_over_the_orders_of_ties():
     assert (law.mean, law.sd) == pytest.approx((draws.mean(), draws.std()))
 
 
+@pytest.mark.parametrize(
+    "labels", ["aaabbbbb", "abaabbbabbb", "abababab", "bbbabb", "aabbbbbbbbaa"]
+)
+def test_the_exact_law_of_runs_is_that_of_all_arrangements(labels):
+    data = {"y": np.arange(len(labels)), "g": list(labels)}
+    exact, listed = (kstat.runs_test("y ~ g", data, null=null) for null in ("auto", "permutation"))
+    assert exact.null.draws is None
+    assert listed.null.is_exhaustive
+    assert exact.pvalue == pytest.approx(listed.pvalue)
+
+
 def test_identical_binary_samples_have_many_runs():
     data = {"y": [0, 1] * 20, "g": ["a"] * 20 + ["b"] * 20}
     assert kstat.runs_test("y ~ g", data, rng=0).pvalue == 1

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,17 @@ class Frame:
                 column = replace(column, index=values.index)
             self._typed[name] = column
         return self._typed[name]
+
+    def read_floats(self) -> None:
+        """Type all the float columns of a wide frame, which pandas is slow to hand over singly."""
+        data = self._data
+        if not self._is_pandas or not len(data) < len(self._keys) == data.shape[1]:
+            return
+        is_float = (data.dtypes == np.dtype(float)).to_numpy()
+        columns = np.ascontiguousarray(data.iloc[:, is_float].to_numpy().T)
+        for name, values in zip(compress(self._keys, is_float), columns, strict=True):
+            if name not in self._typed:
+                self._typed[name] = read_column(name, values)
 
     def _mixed(self, name: str, table: Any) -> RawColumn:
         """A column that stands for the table's rows, and is missing where any of its own is."""

@@ -151,6 +151,7 @@ class Source:
             self.frame.require(name)
         if not parsed.has_dot:
             return [], []
+        self.frame.read_floats()
         by_fault: dict[str, list[Term]] = {}
         for term in (Term.of_column(name) for name in self.frame.names if name not in named):
             by_fault.setdefault(self._why_unusable(term, () in parsed.given), []).append(term)

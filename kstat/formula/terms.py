@@ -83,7 +83,7 @@ class Term:
         """The term that is the column itself."""
         return Term(Name(name), quote(name), (name,))
 
-    @cached_property
+    @property
     def is_matrix(self) -> bool:
         """Whether its column is a matrix between rows."""
         return self.marker in ("gram", "dist") and not self.metric
@@ -93,22 +93,22 @@ class Term:
         """The functions and operators that it calls."""
         return _functions_of(self.expression)
 
-    @cached_property
+    @property
     def is_shifted(self) -> bool:
         """Whether it reads earlier rows."""
-        return not self.functions.isdisjoint(SHIFTS)
+        return not (self.is_column or self.functions.isdisjoint(SHIFTS))
 
-    @cached_property
+    @property
     def needs_all_rows(self) -> bool:
         """Whether it reads rows that may be incomplete."""
-        return self.is_shifted or "is.na" in self.functions
+        return not self.is_column and (self.is_shifted or "is.na" in self.functions)
 
-    @cached_property
+    @property
     def is_column(self) -> bool:
         """Whether it is a column as it stands, with no call or marker."""
         return isinstance(self.expression, Name) and not self.marker
 
-    @cached_property
+    @property
     def name(self) -> str:
         """The name to show: a plain column goes without backticks."""
         return self.columns[0] if self.is_column else self.text

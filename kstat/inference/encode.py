@@ -132,9 +132,12 @@ def block_points(block: Block, masses: Masses | None = None) -> Points:
             return variable.values
         return midranks(variable.codes, mass=masses.values)[:, None]
 
+    n = len(variables[0].values)
+    parts = tuple(numbers(v) for v in variables if v.kind in ("numeric", "ordinal"))
     return Points(
-        len(variables[0].values),
-        tuple(numbers(v) for v in variables if v.kind in ("numeric", "ordinal")),
+        n,
+        # Short columns cost less to copy than to visit one by one.
+        (np.hstack(parts),) if len(parts) > n else parts,
         tuple(v.values for v in variables if v.kind == "nominal"),
         masses=masses,
     )

@@ -126,7 +126,7 @@ def _middle(points: Points, power: int, mismatch: float) -> tuple[float, float] 
         pairs[first : rows.stop * (rows.stop - 1) // 2] = strip[below]
 
     strips = spans(
-        points.n, int(np.clip(STRIP_WORK / points.n / (points.width or 1), 16, STRIP_ROWS))
+        points.n, int(np.clip(STRIP_WORK / points.n / (points.width or 1), 64, STRIP_ROWS))
     )
     list(parallel_map(fill, strips, "Bandwidth"))
     positive = np.count_nonzero(pairs)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -211,7 +212,7 @@ class Points:
         if self.positions is not None:
             return np.arange(self.n) if self.n <= at_most else None
         codes: Integers = np.zeros(self.n, dtype=np.intp)
-        for column in (*self.nominal, *(column for part in self.numeric for column in part.T)):
+        for column in chain(self.nominal, *(part.T for part in self.numeric)):
             if not are_levels(column, at_most):
                 return None
             if (codes := dense_codes(codes, column)).max() >= at_most:

@@ -354,3 +354,14 @@ def test_a_nan_in_an_arrow_dictionary_is_missing():
     column = pa.DictionaryArray.from_arrays([0, 1, 2, 0, 2], [3.0, np.nan, 1.0])
     (variable,) = build_model_frame("y ~ v", {"y": np.arange(5), "v": column}).blocks[1].variables
     assert (variable.levels, variable.values.tolist()) == (("1", "3"), [1, 0, 1, 0])
+
+
+def test_a_wide_frame_is_read_as_its_columns_are_singly():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 30))).add_prefix("v")
+    frame = frame.assign(v3=np.arange(12) % 5, v7=[*"ab"] * 6, v9=1.0)
+    frame.loc[4, "v20"] = np.nan
+    whole, singly = (build_model_frame("v0 ~ .", data) for data in (frame, dict(frame.items())))
+    assert (whole.n, whole.notes) == (11, singly.notes)
+    for a, b in zip(whole.blocks[1].variables, singly.blocks[1].variables, strict=True):
+        assert (a.name, a.kind) == (b.name, b.kind)
+        np.testing.assert_array_equal(a.values, b.values)

@@ -69,16 +69,14 @@ def rows_figure(data: Subsample) -> Figure | None:
 
 def _shuffled(points: Points, block: Block, order: Integers) -> Iterator[tuple[str, Points]]:
     """The points with each column in turn in another order."""
-    numeric = [v for v in block.variables if v.kind in ("numeric", "ordinal")]
+    names = [n for v in block.variables if v.kind in ("numeric", "ordinal") for n in v.column_names]
     nominal = [v for v in block.variables if v.kind == "nominal"]
-    if (len(numeric), len(nominal)) != (len(points.numeric), len(points.nominal)):
+    if (len(names), len(nominal)) != (points.width, len(points.nominal)):
         return
-    for at, (variable, part) in enumerate(zip(numeric, points.numeric, strict=True)):
-        for column, name in enumerate(variable.column_names):
-            mixed = part.copy()
-            mixed[:, column] = part[order, column]
-            parts = (*points.numeric[:at], mixed, *points.numeric[at + 1 :])
-            yield plain(name), replace(points, numeric=parts)
+    for column, name in enumerate(names):
+        mixed = np.hstack(points.numeric)
+        mixed[:, column] = mixed[order, column]
+        yield plain(name), replace(points, numeric=(mixed,))
     for at, (variable, codes) in enumerate(zip(nominal, points.nominal, strict=True)):
         others = (*points.nominal[:at], codes[order], *points.nominal[at + 1 :])
         yield plain(variable.name), replace(points, nominal=others)

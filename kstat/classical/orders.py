@@ -138,11 +138,15 @@ def lined_up(values: NDArray[Any], places: Integers) -> NDArray[Any]:
     return lines
 
 
+def group_cells(labels: Integers, groups: int) -> Integers:
+    """Each label's place in a flattened table, which has a row for each row of the batch."""
+    return labels + groups * np.arange(len(labels))[:, None] if len(labels) > 1 else labels
+
+
 def group_sums(labels: Integers, groups: int, values: Floats | None = None) -> Floats:
     """For each row of a batch of labels, the sum of ``values`` in each group, or its count."""
-    cells = labels + groups * np.arange(len(labels))[:, None] if len(labels) > 1 else labels
     if values is not None and values.size != labels.size:
         values = np.broadcast_to(values, labels.shape)
     weights = None if values is None else values.ravel()
-    sums = np.bincount(cells.ravel(), weights, groups * len(labels))
+    sums = np.bincount(group_cells(labels, groups).ravel(), weights, groups * len(labels))
     return np.asarray(sums.reshape(-1, groups), dtype=float)

@@ -20,7 +20,7 @@ from scipy import special
 
 from kstat.arrays import Booleans, Floats, Integers
 from kstat.classical.laws import FisherF
-from kstat.classical.orders import Mass, Orders, Permuted
+from kstat.classical.orders import Mass, Orders, Permuted, group_cells
 from kstat.classical.scores import group_whitening
 from kstat.codes import cross_table, dense_codes, owners
 from kstat.results import About
@@ -78,8 +78,8 @@ class Welch:
         """The groups' means, and the squares of their standard errors."""
         y, labels, sizes = self.y[orders.left], self.labels[orders.right], self.sizes
         means = orders.sums(labels, len(sizes), y) / sizes
-        residuals = y - means[np.arange(len(means))[:, None], labels]
-        squares = orders.sums(labels, len(sizes), residuals**2)
+        residuals = y - means.take(group_cells(labels, len(sizes)))
+        squares = orders.sums(labels, len(sizes), np.square(residuals, out=residuals))
         return means, np.maximum(squares / (sizes - 1), LEAST_VARIANCE) / sizes
 
     def t(self, orders: Orders) -> tuple[Floats, Floats]:

@@ -11,7 +11,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -147,30 +146,31 @@ def _enumerate(classes: Integers, strata: Integers) -> Integers:
         _, codes, sizes = np.unique(classes[rows], return_inverse=True, return_counts=True)
         if len(sizes) < 2:
             continue
-        # The largest class comes last and takes the places that are left.
-        sources = rows[np.lexsort((codes, sizes[codes]))]
-        places = _placements(sources, sorted(sizes))
-        moves = np.empty_like(places, dtype=np.int32)
-        np.put_along_axis(moves, np.searchsorted(rows, places), sources[None], axis=1)
-        repeats = len(orders)
+        sources = rows[np.argsort(codes, kind="stable")].astype(np.int32)
+        moves, repeats = _interleavings(sources, sizes), len(orders)
         orders = np.repeat(orders, len(moves), axis=0)
-        orders[:, rows] = np.tile(moves, (repeats, 1))
+        orders[:, sources] = np.tile(moves, (repeats, 1))
     return orders
 
 
-def _placements(places: Integers, sizes: list[int]) -> Integers:
-    """A row for each way to deal the places out to classes of these sizes, in class order."""
-    if len(sizes) == 1:
-        return places[None]
-    n, size = len(places), sizes[0]
-    every = chain.from_iterable(combinations(range(n), size))
-    chosen = np.fromiter(every, np.int32).reshape(-1, size)
-    is_left = np.ones((len(chosen), n), dtype=bool)
-    np.put_along_axis(is_left, chosen, False, axis=1)
-    left = np.broadcast_to(places, is_left.shape)[is_left].reshape(-1, n - size)
-    rest = _placements(np.arange(n - size), sizes[1:])
-    dealt = places[chosen].repeat(len(rest), axis=0)
-    return np.hstack([dealt, left[:, rest].reshape(-1, n - size)])
+def _interleavings(sources: Integers, sizes: Integers) -> Integers:
+    """A row for each way to merge runs of these sizes in their order, the first as they stand.
+
+    They are the leaves of a tree, in which each step takes the next source of an unfinished run.
+    """
+    ends = np.cumsum(sizes, dtype=np.int32)
+    heads, steps = (ends - sizes).astype(np.int32)[None], []
+    for _ in sources:
+        parents, runs = np.divmod(np.flatnonzero(heads < ends), len(sizes))
+        heads, taken = heads.take(parents, axis=0), np.arange(len(runs)) * len(sizes) + runs
+        steps.append((parents.astype(np.int32), sources[heads.take(taken)]))
+        heads.ravel()[taken] += 1
+    merged = np.empty((len(sources), len(heads)), np.int32)
+    nodes: Integers = np.arange(len(heads))
+    for place in merged[::-1]:
+        parents, picked = steps.pop()
+        place[:], nodes = picked.take(nodes), parents.take(nodes)
+    return merged.T
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from kstat.checks import require_positive
 from kstat.codes import dense_codes
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame
-from kstat.grams.dense import DenseGrams
+from kstat.grams.dense import DenseGrams, permuted_products
 from kstat.hsic.methods import DCOV, EFFECT, ENERGY, HSIC, MMD
 from kstat.hsic.pipeline import kernel_problem
 from kstat.inference.calibrate import affordable_count
@@ -37,12 +37,11 @@ from kstat.render.numbers import listing, number, p_clause, p_number
 from kstat.render.text import omission_notes
 from kstat.results import About, Table
 from kstat.results.wording import noun
-from kstat.runtime import checkpoint, cost, parallel_map, require_memory, spans
+from kstat.runtime import cost, parallel_map, require_memory, spans
 
 EXPONENTS = (0.25, 0.5, 1.0, 1.5, 2.0)
 MOST_ROWS, MOST_CELLS = 20_000, 250_000
 SHOWN_DRAWS = 1000
-ROWS_IN_TASK = 64
 
 
 @entry_point
@@ -271,7 +270,7 @@ class _Routes:
             sides.append(_energy_weights(self.model.blocks[1].variables[0].values, mass))
         if isinstance(self.pairings, _Tables):
             return self.pairings.products(*sides) / float(self.model.cases) ** 2
-        return _permuted_mean_products(sides[0], sides[1], self.pairings)
+        return permuted_products(sides[0], sides[1], self.pairings) / sides[0].size
 
 
 def _table(
@@ -398,20 +397,3 @@ def _energy_weights(groups: Integers, mass: Floats | None) -> Floats:
     if len(shares) == 2:
         weights /= shares.prod()
     return np.asarray(weights[np.ix_(groups, groups)])
-
-
-def _permuted_mean_products(a: Floats, b: Floats, pairings: Permutations) -> Floats:
-    """The mean of a_ij·b_ij under each pairing, for symmetric a and b."""
-    left, right, n = pairings.left.astype(np.intp), pairings.right.astype(np.intp), len(a)
-
-    def products(rows: slice) -> Floats:
-        grid = np.zeros((len(left), len(right)))
-        for i in range(rows.start, rows.stop):
-            checkpoint()
-            a_rows = a.take(n * left[:, i, None] + left[:, :i])
-            grid += a_rows @ b.take(n * right[:, i, None] + right[:, :i]).T
-        return grid
-
-    below = sum(parallel_map(products, spans(n, ROWS_IN_TASK), "Distances"))
-    diagonal = a.diagonal()[left] @ b.diagonal()[right].T
-    return pairings.select(np.asarray((2 * below + diagonal) / a.size))

@@ -13,6 +13,7 @@ COMMANDS = {
     "classical-survey": ("classical.survey", "level and power with weights, clusters, covariates"),
     "contrast": ("contrast", "coverage of contrast's intervals and bands"),
     "change-intervals": ("series.intervals", "coverage of changepoint_test's interval"),
+    "change-envelope": ("series.envelope", "changepoint_test beside the most powerful test"),
     "multiplicity": ("studies.multiplicity", "error rates of screen and pairwise"),
     "published": ("studies.published", "the published experiments, beside their printed figures"),
     "learning": ("learning.accuracy", "kdr, selection, sorting, graphs and text, on known answers"),

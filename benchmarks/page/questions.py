@@ -46,14 +46,16 @@ SECTIONS = [
         """
         All tests have 199 draws. `serial_test` stands beside the Ljung-Box test on 12 lags. The
         series that do not change have 50 to 800 rows. No constant was tuned on them, though one
-        like the quarterly series had a part in the design. The last table
-        shows what `changepoint_test` pays for allowing autocorrelation where there is none.
+        like the quarterly series had a part in the design. The last two tables
+        show what `changepoint_test` pays for allowing autocorrelation where there is none, and the
+        most power that a test can have while it holds its level on one kind of memory.
         """,
         (
             "simulate serial-level --runs 200 --seed 11",
             "simulate serial-power --runs 50 --seed 11",
             "simulate change-untuned --runs 300 --seed 11",
             "simulate change-independent --runs 200 --seed 11",
+            "change-envelope",
         ),
         rank=46,
     ),

@@ -154,7 +154,7 @@ class CentredGrams(ABC):
         so narrow that few rows are neighbours fails the second.
         """
         sums, most = self.sums, MOST_CONCENTRATED * self.sums.n
-        if not sums.u_variance or sums.y.concentration * sums.x.concentration > most:
+        if not sums.u_variance or sums.carriers < 1 / MOST_CONCENTRATED:
             return False
         a, b = map(entry_kurtosis, self.samples())
         return bool(np.sqrt(a * b) <= most)

@@ -71,6 +71,13 @@ class GramSums:
         """The number of rows."""
         return self.y.n
 
+    @property
+    def carriers(self) -> float:
+        """About how many rows carry the statistic under a random pairing."""
+        if not self.y.trace * self.x.trace:
+            return 0.0
+        return self.n / (self.y.concentration * self.x.concentration)
+
     def u_centred(self, cross: Value, diagonal_cross: Value) -> Value:
         """⟨Ã, B̃⟩ for any pairing of the rows, from its ⟨A, B⟩ and d'e."""
         return u_centred(self.n, cross, diagonal_cross, self.y.trace * self.x.trace)

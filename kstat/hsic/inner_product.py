@@ -26,7 +26,14 @@ from kstat.inference.options import RESAMPLES, Options
 from kstat.inference.problem import KernelStatistic
 from kstat.inference.result import route_parameters
 from kstat.inference.scheme import ResamplingScheme
-from kstat.inference.statistic import PATIENT, QUICK, Draws, against_law, prefers_blocks
+from kstat.inference.statistic import (
+    LAW_SECONDS,
+    PATIENT,
+    QUICK,
+    Draws,
+    against_law,
+    prefers_blocks,
+)
 from kstat.kernels.supplied import Indefinite
 from kstat.nulls.bootstrap import Multipliers
 from kstat.nulls.permutations import Permutations
@@ -35,8 +42,9 @@ from kstat.render.numbers import percent
 from kstat.results import Details, NullDistribution
 from kstat.results.null import NullKind
 
-# From timings: what the limit law takes, with the check of its safety, in the cost model.
-LAW_SECONDS = 0.05
+# A block has about a hundred pairings, so a statistic that rests on one row has no p-value far
+# below 0.01. On fewer rows than this, blocks serve only to avoid a long wait. Set by judgement.
+FEWEST_CARRIERS = 4
 
 
 class InnerProduct(KernelStatistic):
@@ -142,8 +150,10 @@ class InnerProduct(KernelStatistic):
             return None
         if not isinstance(grams, LowRankGrams):
             return None
-        seconds = grams.seconds(count), grams.seconds_in_blocks(count)
-        return grams if prefers_blocks(grams.n, *seconds, is_search=False) else None
+        whole = grams.seconds(count)
+        if not prefers_blocks(grams.n, whole, grams.seconds_in_blocks(count), is_search=False):
+            return None
+        return grams if whole > 2 * QUICK or grams.sums.carriers >= FEWEST_CARRIERS else None
 
     def shortcut(self, count: int, rng: np.random.Generator) -> Draws | None:
         if not (grams := self._in_blocks(self._for_permutations, count)):

@@ -7,6 +7,7 @@ p-value is, and nothing more is asked of the draws: they may come as a grid, and
 be ranked or standardised among those of its own round.
 """
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -189,11 +190,18 @@ def affordable_count(
     count = options.n_resamples
     if not options.may_cut_draws:
         return count, ()
-    # Below a thousand draws a p-value gets coarse, which is worth a longer wait. Set by
-    # judgement: the level is exact for any count.
-    choices = ((count, PATIENT), (1999, PATIENT), (999, 4 * PATIENT), (499, 4 * PATIENT))
-    fewer = next((c for c, limit in choices if seconds(c) <= limit), FEWEST_RESAMPLES)
-    return fewer, (_cut_note(fewer),) if fewer < count else ()
+
+    def is_slow(draws: int) -> bool:
+        # Below a thousand draws a p-value gets coarse, which is worth a longer wait. Set by
+        # judgement: the level is exact for any count.
+        return seconds(draws) > (PATIENT / 2 if draws >= 1000 else 2 * PATIENT)
+
+    if not is_slow(count):
+        return count, ()
+    # Small steps keep the time near its budget, so that more rows are never much quicker.
+    counts = range(FEWEST_RESAMPLES, count, 100)
+    fewer = counts[max(bisect(counts, False, key=is_slow) - 1, 0)]
+    return fewer, (_cut_note(fewer),)
 
 
 def _cut_note(count: int) -> str:

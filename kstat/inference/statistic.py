@@ -23,7 +23,9 @@ from kstat.results.null import NullKind
 # Seconds in the cost model: what is spent on permutations by choice, and what when there is no
 # safe limit law. Set by judgement, as what a notebook's user will wait.
 QUICK, PATIENT = 0.8, 4.0
-# Below this many rows, blocks are too small for a search to permute within. Set by judgement.
+# From timings: what a limit law takes, with the check of its safety, in the cost model.
+LAW_SECONDS = 0.05
+# Below this many rows, blocks are too small to permute within. Set by judgement.
 BLOCKWISE_ROWS = 800
 
 MATCHED_LAWS = {
@@ -144,13 +146,15 @@ class Statistic:
 def prefers_blocks(n: int, whole: float, in_blocks: float, *, is_search: bool) -> bool:
     """Whether to permute within random blocks of the n rows, given the seconds of both ways.
 
-    One kernel does so only to avoid a long wait. A search, which has no limit law to turn to, does
-    so sooner. The bounds are set by judgement: they trade a little power for time, and the level is
-    exact either way.
+    One kernel does so where whole permutations would take well over the time of its limit law,
+    which more rows make safe. The bounds are set by judgement: they trade a little power for time,
+    and the level is exact either way.
     """
+    if n < BLOCKWISE_ROWS:
+        return False
     if not is_search:
-        return whole > max(2 * QUICK, in_blocks)
-    return n >= BLOCKWISE_ROWS and whole > in_blocks * (1 if whole > QUICK else 3)
+        return whole > max(2 * LAW_SECONDS, in_blocks)
+    return whole > in_blocks * (1 if whole > QUICK else 3)
 
 
 def against_law(kind: NullKind, observed: float, law: Law) -> NullDistribution:

@@ -9,6 +9,7 @@ from scipy import stats
 
 import kstat
 from kstat.extend import Draws, ResamplingScheme, Statistic, calibrate
+from kstat.inference.calibrate import affordable_count
 from kstat.inference.options import Options
 from kstat.nulls.permutations import permutations
 
@@ -156,3 +157,29 @@ def test_arrangements_beyond_the_first_round_are_still_listed():
     result = kstat.mmd_test(*groups(np.arange(0.0, 14, 2), np.arange(1.0, 14, 2)))
     assert result.pvalue > 0.5
     assert "all 3432 permutations" in result.method
+
+
+def test_the_cost_of_the_draws_never_falls_far_as_each_gets_dearer():
+    prices = np.geomspace(1e-5, 1, 500)
+    counts = np.array([affordable_count(price.__mul__, Options())[0] for price in prices])
+    costs = prices * counts
+    assert (counts[0], counts[-1]) == (9999, 199)
+    assert (np.diff(counts) <= 0).all()
+    assert (np.maximum.accumulate(costs) / costs).max() < 1.51
+
+
+def test_blocks_give_the_p_value_of_whole_permutations():
+    x, noise = np.random.default_rng(1).normal(size=(2, 2000))
+    data = {"y": 0.08 * x + noise, "x": x}
+    blocks, whole = (
+        kstat.hsnic_test("y ~ x", data, null=null, n_resamples=9999, rng=0)
+        for null in ("auto", "permutation")
+    )
+    assert "in blocks" in blocks.method
+    assert 0.01 < whole.pvalue < 0.9
+    assert blocks.pvalue == pytest.approx(whole.pvalue, abs=0.05)
+
+
+def test_one_far_row_among_many_gets_a_small_p_value():
+    others = np.random.default_rng(0).uniform(size=40_000)
+    assert kstat.mmd_test(*groups([1.5], others), rng=0).pvalue < 0.002

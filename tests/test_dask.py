@@ -17,7 +17,10 @@ from scipy import stats
 
 import kstat
 from kstat import KstatError
+from kstat.formula.partitioned import scan_partitions
 from kstat.hsic.rounding import CellCounts
+from kstat.hsic.scanning import scan_plan
+from kstat.inference.options import Options
 from kstat.kernels.cells import CellTree
 from kstat.regression.partitioned import Moments
 from kstat.runtime.partitions import Partitions
@@ -125,7 +128,49 @@ def test_a_product_of_two_among_many_columns_is_found_and_named(frame, bar, opti
     found = kstat.kernel_test(formula, dd.from_pandas(rows, npartitions=3), rng=1, **options)
     assert found.pvalue < (0.005 if bar else 1e-8)
     assert (found.n, found.data_name.count("+")) == (N, 13)
-    assert "a function of x3 and x11" in found.report().html
+    assert found.parameters["columns"] == "x3 and x11"
+    assert "the relation between x3 and x11" in found.report().html
+
+
+@pytest.fixture(scope="module")
+def many(frame):
+    rows = pd.DataFrame(np.random.default_rng(2).normal(size=(N, 10))).add_prefix("x")
+    return rows.assign(g=frame.g, x=frame.x, weight=frame.weight), " + ".join(rows.columns)
+
+
+def test_the_scan_of_all_rows_has_the_exact_variance_within_strata(frame, many):
+    """Only the smallest stratum varies much, so the pooled variance would be far too small."""
+    (rows, right), size = many, np.where(frame.g == "a", 30, 1)
+    rows = rows.assign(y=size * (frame.e + 0.1 * rows.x4), x4=size * rows.x4)
+    found = kstat.kernel_test(f"y ~ {right} | g", awkwardly_split(rows), rng=1)
+    scores = rows[["y", "x4"]].rank().apply(lambda ranks: stats.norm.ppf(ranks / (N + 1)))
+    y, x = (scores - scores.groupby(rows.g).transform("mean")).T.to_numpy()
+    shuffles = np.random.default_rng(0)
+    draws = pd.Series(y).groupby(rows.g)
+    spread = np.std([x @ draws.transform(shuffles.permutation) for _ in range(400)])
+    # That pair has about a fortieth of the scan's weight.
+    z = stats.norm.isf(10**-found.statistic / 40 / 2)
+    assert (found.statistic_name, found.parameters["columns"]) == ("S", "x4")
+    assert z == pytest.approx(x @ y / spread, rel=0.1)
+
+
+def test_a_little_of_many_columns_is_found_under_weights(frame, many):
+    rows, right = many
+    rows = rows.assign(y=frame.e + 0.017 * rows.eval(right))
+    found = kstat.kernel_test(f"y ~ {right}", awkwardly_split(rows), weights="weight", rng=1)
+    assert found.pvalue < 0.001
+    assert "10 columns together" in found.finding
+    assert found.conf_int[0] < 10 * 0.017**2 < found.conf_int[1]
+
+
+def test_rare_events_that_meet_are_judged_as_a_count(many):
+    (rows, right), at = many, np.arange(N)
+    rows = rows.assign(y=at < 300, rare=(at >= 293) & (at < 333))
+    formula, data = f"y ~ {right} + rare", awkwardly_split(rows)
+    model = scan_partitions(formula, data, False, 1, na_action="omit")
+    exact = stats.hypergeom.sf(6, N, 300, 40)
+    # The pair has about a fortieth of the weight, and Poisson's tail is a little the longer.
+    assert 20 * exact < scan_plan(model, Options(), 1).prepare().rough < 200 * exact
 
 
 def test_strata_and_weights_change_the_question(frame):

@@ -23,7 +23,7 @@ Columns = dict[str, np.ndarray]
 
 
 def _pvalue(formula: str, rows, seed: int) -> float:
-    """With few draws, except for several columns, whose scan takes another way if those are set."""
+    """With few draws, except for several columns, whose scan has only a share of the level."""
     options = {name: name for name in ("weights", "counts") if name in rows.columns}
     options |= {} if "+" in formula else {"n_resamples": 199}
     return kstat.kernel_test(formula, rows, rng=seed, progress=False, **options).pvalue
@@ -62,16 +62,57 @@ def ripple(rng: Generator, strength: float):
     return "y ~ x", {"y": e + strength * 0.07 * np.sin(rng.uniform(50, 90) * x), "x": x}
 
 
-def among_many(rng: Generator, strength: float, is_product: bool = False):
-    columns, e = rng.normal(size=(12, ROWS)), rng.normal(size=ROWS)
-    a, b = rng.permutation(columns)[:2]
+def _wide(y: np.ndarray, columns: np.ndarray, **design: np.ndarray):
     data = {f"x{j}": column for j, column in enumerate(columns)}
-    effect = 0.04 * a * b if is_product else 0.06 * np.abs(a)
-    return f"y ~ {' + '.join(data)}", {"y": e + strength * effect, **data}
+    return f"y ~ {' + '.join(data)}" + " | site" * ("site" in design), {"y": y, **data, **design}
+
+
+def among_many(rng: Generator, strength: float):
+    x, e = rng.normal(size=(12, ROWS)), rng.normal(size=ROWS)
+    return _wide(e + strength * 0.06 * np.abs(x[rng.integers(12)]), x)
 
 
 def wide_product(rng: Generator, strength: float):
-    return among_many(rng, strength, is_product=True)
+    x, e = rng.normal(size=(12, ROWS)), rng.normal(size=ROWS)
+    return _wide(e + strength * 0.04 * rng.permutation(x)[:2].prod(axis=0), x)
+
+
+def wide_strata(rng: Generator, strength: float):
+    site, x = rng.integers(6, size=ROWS), rng.standard_t(3, (10, ROWS))
+    e = rng.standard_t(3, ROWS) + strength * 0.1 * np.tanh(x[2]) * np.tanh(x[5])
+    return _wide(site + (1 + site / 3) * e, site + (1 + site / 3) * x, site=labels(site))
+
+
+def wide_weighted(rng: Generator, strength: float):
+    x, e = rng.normal(size=(10, ROWS)), rng.normal(size=ROWS)
+    return _wide(e + strength * 0.01 * x.sum(axis=0), x, weights=rng.lognormal(0, 0.6, ROWS))
+
+
+def wide_counted(rng: Generator, strength: float):
+    x, counts = rng.integers(3, size=(9, ROWS // 4)), rng.poisson(12, ROWS // 4)
+    ones = rng.binomial(counts, 0.3 + strength * 0.01 * (x[4] - 1))
+    y = labels(np.repeat([0, 1], len(counts)))
+    return _wide(y, np.tile(x, 2), counts=np.append(counts - ones, ones))
+
+
+def wide_tiny_group(rng: Generator, strength: float):
+    g, x = np.arange(ROWS) < 6, rng.normal(size=(10, ROWS))
+    x[3] += strength * 1.4 * g
+    return _wide(labels(g), np.exp(x))
+
+
+def wide_rare_level(rng: Generator, strength: float):
+    g = np.where(np.arange(ROWS) < 30, 3, rng.integers(3, size=ROWS))
+    y = rng.random(ROWS) < 0.02 + strength * 0.25 * (g == 3)
+    return _wide(labels(y), [labels(g), *rng.normal(size=(7, ROWS))])
+
+
+def wide_misfit(rng: Generator, strength: float):
+    g, x = rng.random(ROWS) < 0.5, rng.normal(size=(8, ROWS))
+    x[1] = x[0] + 0.3 * x[1]
+    swapped = np.flatnonzero(g)[: int(strength * 45)]
+    x[1, swapped] = x[1, swapped[::-1]]
+    return _wide(labels(g), x)
 
 
 def spread(rng: Generator, strength: float):
@@ -126,6 +167,12 @@ WORDS = {
     ripple: "a fine ripple",
     among_many: "a bend in one of 12 columns",
     wide_product: "only a product of two among 12 columns",
+    wide_strata: "a product of two among 10 long-tailed columns, within 6 strata",
+    wide_weighted: "a little of each of 10 columns, with weights",
+    wide_counted: "a slope in one of 9 columns, with counts",
+    wide_tiny_group: "a group of 6 rows, in one of 10 skewed columns",
+    wide_rare_level: "a rare event, and a category of 30 rows among 8 columns",
+    wide_misfit: "45 rows that break a relation among 8 columns",
     spread: "the spread of one of four groups",
     tiny_group: "a group of 5 rows",
     rare_level: "a rare event, and a category of 12 rows",

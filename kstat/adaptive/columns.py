@@ -9,11 +9,17 @@ from scipy.special import ndtr
 
 from kstat.adaptive.features import ReferenceSample
 from kstat.arrays import Floats, Integers
-from kstat.codes import centred
+from kstat.codes import stratum_means
 from kstat.formula import Block
 from kstat.inference.encode import block_points
 from kstat.kernels.points import Points, Rows
-from kstat.kernels.scaling import NARROW_GAP, normal_scores, soft_winsorised, standardised
+from kstat.kernels.scaling import (
+    NARROW_GAP,
+    normal_scores,
+    root_mean_square,
+    soft_winsorised,
+    standardised,
+)
 from kstat.masses import Masses, weighed
 from kstat.runtime import parallel_map, spans
 
@@ -21,8 +27,12 @@ from kstat.runtime import parallel_map, spans
 # average.
 MISMATCH = 2.0
 BATCH_VALUES = 2**17
+# A function with no more spread than this varies by single-precision rounding alone.
+FLAT = 1e-4
 # More columns than this count as unrelated. Set by judgement, for time.
 MOST_CORRELATED = 256
+# Further rows are interpolated over steps of so much in normal scores. Set by judgement, for time.
+KNOT_STEP = 1 / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +114,48 @@ class Columns:
         return np.asarray(np.pi * ndtr(self.scores.astype(np.float32)))
 
 
+@dataclass(frozen=True, eq=False)
+class FurtherColumns(Columns):
+    """Other rows of some columns, on those columns' scales.
+
+    For each numeric column, ``knots`` has three rows: some values, their scores, and them tamed.
+    """
+
+    knots: Sequence[Floats] = ()
+
+    @classmethod
+    def like(cls, columns: Columns, values: Floats, repeats: int) -> "FurtherColumns":
+        """As yet without rows. Of the ``values``, those that have so many ``repeats`` are exact."""
+        knots = []
+        for own, scores, tamed in zip(values, columns.scores.T, columns.tamed.T, strict=True):
+            _, rows, counts = np.unique(own, return_index=True, return_counts=True)
+            is_step = np.diff(scores[rows] // KNOT_STEP, prepend=np.inf, append=np.inf) != 0
+            rows = rows[is_step[:-1] | is_step[1:] | (counts >= repeats)]
+            knots.append(np.array([own[rows], scores[rows], tamed[rows]]))
+        return cls(Points(0), columns.names, knots=knots)
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self._interpolated(1)
+
+    @cached_property
+    def tamed(self) -> Floats:
+        return self._interpolated(2)
+
+    def _interpolated(self, at: int) -> Floats:
+        columns = zip(self.points.coordinates, self.knots, strict=True)
+        values = [np.interp(column, knots[0], knots[at]) for column, knots in columns]
+        return np.reshape(values, (-1, self.points.n)).T
+
+
+def distance_of(scores: Floats) -> Floats:
+    """The distance of standardised values from 0, rounded off near it."""
+    return np.asarray(np.sqrt(np.square(scores) + 0.25))
+
+
 def spread_of(scores: Floats, mass: Floats | None = None) -> Floats:
-    """The standardised distance of standardised values from 0, rounded off near it."""
-    return standardised(np.sqrt(np.square(scores) + 0.25), flat=1e-4, mass=mass)
+    """That distance, standardised."""
+    return standardised(distance_of(scores), flat=FLAT, mass=mass)
 
 
 def standard_functions(
@@ -115,23 +164,34 @@ def standard_functions(
     mass: Floats | None,
     strata: Integers | None = None,
     breadth: int = 1,
-) -> Floats:
-    """Functions of columns, standardised within any strata, in single precision.
+    units: Floats | None = None,
+) -> tuple[Floats, Floats]:
+    """Functions of columns, standardised within any strata, in single precision; and their units.
 
     The ``shape`` counts the functions, the columns and the rows. ``make`` yields each function of
     a few columns, which are then still in the cache; it reads ``breadth`` values for each. In the
     result all columns of the first function come first.
+
+    A function's units are its mean in each stratum, and last its scale. They may be given.
     """
-    out = np.empty(shape, np.float32)
+    out, layers = np.empty(shape, np.float32), 1 if strata is None else int(strata.max()) + 1
+    found = np.empty((*shape[:2], layers + 1), np.float32) if units is None else units
 
     def fill(some: slice) -> None:
-        for place, values in zip(out, make(some), strict=True):
-            values = values.astype(np.float32, order="F", copy=False)
-            values = values if strata is None else centred(values, strata, mass)
-            place[some] = standardised(values.T, flat=1e-4, axis=1, mass=mass)
+        for place, own, values in zip(out[:, some], found[:, some], make(some), strict=True):
+            place[:], means = values.T, own[:, :-1]
+            if units is None and strata is None:
+                means[:, 0] = np.average(place, 1, mass)
+            elif units is None and strata is not None:
+                means[:] = stratum_means(place.T, strata, mass).T
+            place -= means if strata is None else means.take(strata, axis=1)
+            if units is None:
+                spread = root_mean_square(place, 1, mass)
+                own[:, -1] = 1 / np.where(spread > FLAT, spread, np.inf)
+            place *= own[:, -1:]
 
     _by_batch(fill, shape[1], shape[2] * breadth)
-    return out.reshape(-1, shape[2]).T
+    return out.reshape(-1, shape[2]).T, found
 
 
 def _by_column(transform: Callable[[Floats, Floats | None], Floats], points: Points) -> Floats:

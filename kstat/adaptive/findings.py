@@ -119,6 +119,9 @@ class Pairing(Finding):
     df: float = 1.0
     rows: Integers | None = None
 
+    #: Whether the rows can show in which region the effect lies.
+    has_regions = True
+
     @classmethod
     def of_peak(cls, peak: Peak, scheme: ResamplingScheme, rows: Integers | None) -> "Pairing":
         """A scan's strongest pair of functions."""
@@ -178,7 +181,7 @@ class Pairing(Finding):
         if wide := [read for read in reads if read.count > MOST_MAPPED]:
             caption = "Each bar is the share of the most telling function that one column follows."
             figure = Figure("Where the evidence lies", caption, [read.bars() for read in wide])
-        elif all(read.names for read in reads):
+        elif self.has_regions and all(read.names for read in reads):
             bins = [
                 binned(b, r.names, rows, self.scheme) for b, r in zip(blocks, reads, strict=True)
             ]

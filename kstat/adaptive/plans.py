@@ -52,17 +52,21 @@ ABOUT_WITNESS = About(
 
 @dataclass(frozen=True, eq=False)
 class Planner:
-    """The looks at a problem, whose blocks have these ``columns``."""
+    """The looks at a problem, whose blocks have these ``columns``.
+
+    If the problem's rows are a summary of others, ``whole`` plans the scan of those.
+    """
 
     problem: Problem
     columns: tuple[Columns | None, ...]
     rng: np.random.Generator
+    whole: Plan | None = None
 
     def plans(self) -> list[Plan]:
         """Adjacent rows for one column a side; otherwise the scan, and then the witness."""
         if self._width == 1:
             return neighbour_plans(self.problem, self.rng)
-        plans = [Plan(self._share, SCANNED, lambda: self.scan)] if self._share else []
+        plans = [self.whole or Plan(self._share, SCANNED, lambda: self.scan)] if self._share else []
         if plans and self.problem.pair.cases >= FEWEST_ROWS:
             plans.append(Plan(WITNESS, LEARNT, self._witness, ENOUGH))
         return plans

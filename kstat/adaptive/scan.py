@@ -57,6 +57,11 @@ TABLE_SCORES, CHUNK_SCORES, CHUNK_VALUES = 2**16, 2**10, 2**18
 TABLE_DRAWS = 2048
 
 
+def stretch(skew: Floats, excess: Floats) -> Floats:
+    """How much longer than the normal law's a score's tail is, in the square."""
+    return np.asarray(1 + STRETCH * (np.abs(skew) + np.maximum(excess, LIGHTEST)))
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep:
     """The ``functions`` of one side against each of the ``targets``, which are of the other.
@@ -77,11 +82,10 @@ class Sweep:
         return spans(len(self.targets), max(1, TABLE_SCORES // len(self.functions)))
 
     def stretches(self, some: slice) -> Floats:
-        """How much longer than the normal law's each score's tail is, in the square."""
+        """Each score's `stretch`."""
         (_, skew, excess), n = self.functions.moments, self.targets.cases
         _, other_skew, other_excess = self.targets.moments[:, some, None]
-        shape = np.abs(other_skew * skew) / n**0.5 + np.maximum(other_excess * excess / n, LIGHTEST)
-        return np.asarray(1 + STRETCH * shape)
+        return stretch(other_skew * skew / n**0.5, other_excess * excess / n)
 
     def scales(self, some: slice) -> Floats:
         """What turns sums into scores."""
@@ -144,7 +148,7 @@ def sweeps(y: Repertoire, x: Repertoire, scheme: ResamplingScheme) -> list[Sweep
     is_usual = scheme.are_rows_independent and scheme.counts is None
     n, kinds = scheme.n, [side.kinds(may_sum=is_usual) for side in (y, x)]
     share = 1.0 if is_usual else DEPENDENT_SHARE
-    made = cache(lambda kind: kind.make())
+    made = cache(lambda side, kind: (y, x)[side].made(kind))
     found, spent = [], 0
 
     essential, optional = (share * np.clip(b[2] / n, *b[:2]) for b in (ESSENTIAL, OPTIONAL))
@@ -161,9 +165,8 @@ def sweeps(y: Repertoire, x: Repertoire, scheme: ResamplingScheme) -> list[Sweep
             spent += count
         elif not (is_essential and count * PRODUCT_COST**own.is_product <= essential):
             continue
-        found.append(
-            Sweep(made(own), made(other), own.prior * other.prior * (PLAIN if plain else 1), side)
-        )
+        weight = own.prior * other.prior * (PLAIN if plain else 1)
+        found.append(Sweep(made(side, own), made(1 - side, other), weight, side))
     found = [sweep for sweep in found if len(sweep)]
     total = sum(sweep.weight for sweep in found)
     return [replace(sweep, weight=sweep.weight / total) for sweep in found]

@@ -12,7 +12,7 @@ from kstat.adaptive.aggregation import HarmonicMean, Summaries, leading_pairs, o
 from kstat.adaptive.columns import Columns
 from kstat.adaptive.dictionary import KernelDictionary, dictionaries, has_choices
 from kstat.adaptive.findings import Finding, Pairing, Side
-from kstat.adaptive.looks import joined, shares_about
+from kstat.adaptive.looks import Plan, joined, shares_about
 from kstat.adaptive.moments import LEAST_SKEW, NullMoments, summarise
 from kstat.adaptive.plans import Planner
 from kstat.adaptive.scales import scale_details
@@ -82,14 +82,19 @@ ABOUT_SUPREMUM = About(
 )
 
 
-def search_bandwidths(problem: Problem, rng: np.random.Generator) -> KernelStatistic:
-    """The statistic of ``bandwidth="adaptive"`` or ``"sup"``, where some block `has_bandwidth`."""
+def search_bandwidths(
+    problem: Problem, rng: np.random.Generator, scan: Plan | None = None
+) -> KernelStatistic:
+    """The statistic of ``bandwidth="adaptive"`` or ``"sup"``, where some block `has_bandwidth`.
+
+    A ``scan`` takes the place of that of the problem's own rows.
+    """
     _refuse_unused(problem)
     if problem.options.bandwidth == "sup":
         return Supremum(problem)
     units = problem.options.scale, problem.pair.masses
     columns = tuple(Columns.of(b, *units) if b.has_columns else None for b in problem.model.blocks)
-    return Aggregate(problem, *dictionaries(problem, columns), columns, rng)
+    return Aggregate(problem, *dictionaries(problem, columns), columns, rng, scan)
 
 
 def has_bandwidth(problem: Problem) -> bool:
@@ -124,6 +129,7 @@ class Aggregate(KernelStatistic):
     x: KernelDictionary
     columns: tuple[Columns | None, ...]
     rng: np.random.Generator
+    scan: Plan | None = None
     # The rules by which it has been judged, which for dependent rows follow from the draws.
     _rules: list[HarmonicMean] = field(default_factory=list, init=False)
 
@@ -249,7 +255,7 @@ class Aggregate(KernelStatistic):
     ) -> tuple[NullDistribution, Effect | None]:
         rule, problem, members = self._rules[0], self.problem, (self.y.members, self.x.members)
         [(i, j)] = leading_pairs(rule.neg_log_p, rule.prior, 1)
-        planner = Planner(problem, self.columns, self.rng)
+        planner = Planner(problem, self.columns, self.rng, self.scan)
         plans = planner.plans()
         null, look = joined(null, plans, may_pass_floor=self.y.cases > DENSE_ROWS)
         about = sum(dict.fromkeys(plan.about for plan in plans), ABOUT) + shares_about(plans)

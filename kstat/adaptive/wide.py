@@ -302,7 +302,7 @@ class WideBlock:
                 yield values if summing is None else (summing @ values.T).T
 
         shape, breadth = (each, count, points.n), len(order) // count
-        values = standard_functions(sums, shape, points.mass, breadth=breadth)
+        values, _ = standard_functions(sums, shape, points.mass, breadth=breadth)
         owners, ones = np.tile(order[edges[:-1]], each), np.ones(count * each)
         members = self._each(f"{label}, {ALONE}", prior, ones, owners, np.split(order, edges[1:-1]))
         return stored(values).with_members(*members)

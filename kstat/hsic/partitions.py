@@ -19,8 +19,8 @@ from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, as_groups
 from kstat.grams.partitioned import PartitionedBlockPair, UnsafeLimitError
 from kstat.grams.routes import BlockPair
-from kstat.hsic.choice import CHOOSING, Choice
 from kstat.hsic.rounding import rounded
+from kstat.hsic.scanning import scan_plan
 from kstat.inference.call import Call
 from kstat.inference.encode import block_points
 from kstat.inference.scheme import is_categorical, strata_of
@@ -30,20 +30,18 @@ from kstat.kernels.delta import Groups
 from kstat.kernels.points import Points
 from kstat.results import About, HTest
 
-InMemory = Callable[[Call, ModelFrame], HTest]
+InMemory = Callable[[Call, ModelFrame, Plan | None], HTest]
 
-# The shares of the level that the adaptive test gives to the sample's own rows and to the scan of
-# several variables; and if the table keeps less than FINE of the evidence, to that scan and to the
-# sums. Set by judgement; the level holds for any.
-SAMPLE_SHARE, SCAN_SHARE, WIDE_SCAN_SHARE, SUMS_SHARE, FINE = 0.03, 0.15, 0.35, 0.3, 0.8
+# The shares of the level that the adaptive test gives to the sample's own rows; and if there is no
+# scan and the table keeps less than FINE of the evidence, to the sums. The scan's share is
+# interpolated by what the table keeps. Set by judgement; the level holds for any.
+SAMPLE_SHARE, SUMS_SHARE, FINE, SCAN_SHARES = 0.03, 0.3, 0.8, {0.6: 0.85, 1.0: 0.15}
 # None is asked to improve a p-value below this.
 ENOUGH = 0.001
 
 JOINED = About(
     "On partitions, the test of the rounded table was joined by a weighted Bonferroni rule with "
-    "the same test on a random sample of the rows as they are. A side of several columns added a "
-    "test of the two functions that looked most related, allowing for that choice. A side of many "
-    "also added the test of the median bandwidth on all rows."
+    "the same test on a random sample of the rows as they are."
 )
 
 
@@ -58,14 +56,12 @@ def on_partitions(test: InMemory, call: Call, model: ModelFrame) -> HTest:
     if may_sum and not (options.searches or is_drawn) and (found := _summed(test, call, model)):
         return found
     table, kept = rounded(model, options.weights is not None)
-    result = test(call, table)
+    share = float(np.interp(kept, [*SCAN_SHARES], [*SCAN_SHARES.values()]))
+    result = test(call, table, replace(scan_plan(model, options, share), enough=ENOUGH))
     if options.bandwidth != "adaptive":
         return result
     parts: list[tuple[float, Callable[[], HTest | None]]] = []
-    if options.kernel is None and any(len(block.variables) > 1 for block in model.blocks):
-        share = WIDE_SCAN_SHARE if kept < FINE else SCAN_SHARE
-        parts.append((share, partial(_scanned, test, call, model, is_drawn or not may_sum)))
-    if may_sum and kept < FINE:
+    if may_sum and kept < FINE and (options.kernel is not None or options.null == "spectral"):
         median = call.with_options(bandwidth="median", null="auto")
         parts.append((SUMS_SHARE, partial(_summed, test, median, model)))
     # Rows that are drawn from a table of counts are no sample of its cases.
@@ -81,7 +77,7 @@ def _summed(test: InMemory, call: Call, model: ModelFrame) -> HTest | None:
         "rows; the statistic, the p-value and the estimates come from all."
     )
     with suppress(UnsafeLimitError):
-        return test(call, model.noted(note))
+        return test(call, model.noted(note), None)
     return None
 
 
@@ -96,32 +92,8 @@ def _sampled(test: InMemory, call: Call, model: ModelFrame) -> HTest | None:
     # Without its rare rows, a side may be constant.
     if not any(v.is_constant for block in sample.blocks for v in block.variables):
         with suppress(KstatError):
-            return test(call, sample.noted(note))
+            return test(call, sample.noted(note), None)
     return None
-
-
-def _scanned(test: InMemory, call: Call, model: ModelFrame, holds_out: bool) -> HTest | None:
-    """The linear test of the two functions that look most related."""
-    if (choice := Choice.of(model, holds_out)) is None:
-        return None
-    y, x = (block.name for block in choice.sample.blocks)
-    note = (
-        f"The clearest evidence is between {y} and {x}. The statistic, the estimates and the "
-        "figures are those of a linear kernel on these"
-    )
-    note += (
-        f", in the {1 - CHOOSING:.0%} of the rows that did not choose them." if holds_out else "."
-    )
-    linear = call.with_options(kernel="linear", bandwidth="median", scale=True)
-    if not holds_out:
-        linear = linear.with_options(null="spectral" if choice.has_normal_tails else "permutation")
-    table, _ = rounded(choice.sample.noted(note), call.options.weights is not None, choice.pieces)
-    # In the held-out rows, a side may be constant.
-    if any(v.is_constant for block in table.blocks for v in block.variables):
-        return None
-    result = test(linear, table)
-    null = result.null.bonferroni(choice.rivals)
-    return replace(result, pvalue=null.pvalue, null=null)
 
 
 def _with_parts(result: HTest, parts: list[tuple[float, Callable[[], HTest | None]]]) -> HTest:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kstat.adaptive import has_bandwidth, search_bandwidths
+from kstat.adaptive.looks import Plan
 from kstat.arrays import Floats
 from kstat.errors import KstatError
 from kstat.formula import ModelFrame
@@ -50,9 +51,9 @@ def run(test: KernelTest, call: Call, model: ModelFrame) -> HTest:
     return _run(test, call, model)
 
 
-def _run(test: KernelTest, call: Call, model: ModelFrame) -> HTest:
+def _run(test: KernelTest, call: Call, model: ModelFrame, scan: Plan | None = None) -> HTest:
     problem, rng = kernel_problem(test, call, model), call.generator()
-    statistic = _statistic(problem, call, rng)
+    statistic = _statistic(problem, call, rng, scan)
     return _result(call, statistic, calibrate(statistic, problem.scheme, call.options, rng))
 
 
@@ -106,11 +107,13 @@ def leading_features(pair: BlockPair) -> tuple[Floats, Floats]:
     return y, x
 
 
-def _statistic(problem: Problem, call: Call, rng: np.random.Generator) -> KernelStatistic:
+def _statistic(
+    problem: Problem, call: Call, rng: np.random.Generator, scan: Plan | None
+) -> KernelStatistic:
     if not call.options.searches:
         return InnerProduct(_with_whole_matrices(problem))
     if has_bandwidth(problem):
-        return search_bandwidths(problem, rng)
+        return search_bandwidths(problem, rng, scan)
     if "bandwidth" in call.changed:
         raise KstatError(
             f'bandwidth="{call.options.bandwidth}" has no meaning here, as the kernels have no '

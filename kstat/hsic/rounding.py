@@ -6,16 +6,16 @@ sides that are independent stay so, and the table's permutations are an exact nu
 three rows too. Rounding can cost only power.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels, dense_codes, one_row_each, owners, stratum_means
-from kstat.formula import Block, ModelFrame, as_groups
+from kstat.formula import Block, ModelFrame, Variable, as_groups
 from kstat.kernels.cells import CellTree
 from kstat.masses import spelt_out
-from kstat.runtime.partitions import Partitions
 
 # These trade power for time. They are set by judgement, and checked in `benchmarks/partitions`.
 # The table's rows, and its fewer under weights, whose bootstrap deals each into many.
@@ -35,7 +35,7 @@ class Rounding:
 
     count: int
     cells: CellTree | None = None
-    shifts: Floats | None = None
+    shifts: Sequence[Floats] = ()
 
     @classmethod
     def of(cls, block: Block, strata: Integers, room: float, mass: Floats | None) -> "Rounding":
@@ -43,15 +43,8 @@ class Rounding:
         [first, *others] = block.variables
         if first.kind == "nominal" and not others:
             return cls(len(first.levels))
-        values, shifts = _matrix(block), None
-        if strata.any():
-            kinds = [v.kind for v in block.variables for _ in v.column_names]
-            is_moved = [
-                kind == "numeric" and not are_levels(column, 2**LEAST_DEPTH)
-                for kind, column in zip(kinds, values.T, strict=True)
-            ]
-            shifts = _medians(values, strata) * is_moved
-            values = values - shifts[strata]
+        shifts = stratum_shifts(block, strata)
+        values = _matrix(shifted(block, shifts, strata))
         most = min(COLUMN_DEPTH * values.shape[1], MOST_DEPTH)
         cells = CellTree.of(values, int(np.clip(np.log2(room), LEAST_DEPTH, most)), mass)
         return cls(cells.count, cells, shifts)
@@ -59,10 +52,7 @@ class Rounding:
     def __call__(self, block: Block, strata: Integers) -> Integers:
         if self.cells is None:
             return block.variables[0].values
-        return self.cells(self._shifted(block, strata))
-
-    def _shifted(self, block: Block, strata: Integers) -> Floats:
-        return _matrix(block) if self.shifts is None else _matrix(block) - self.shifts[strata]
+        return self.cells(_matrix(shifted(block, self.shifts, strata)))
 
     def rounded(self, block: Block, strata: Integers, table: "CellCounts", side: int) -> Block:
         """The table's side: the mean of the sample's numbers in each cell, and one row's levels."""
@@ -70,18 +60,34 @@ class Rounding:
         taken = block.take(one_row_each(own)[cells], table.counts)
         if self.cells is None:
             return taken
-        values = self._shifted(block, strata)
-        # Measured from one of its rows, a cell of equal values keeps that very value.
-        anchors = values[one_row_each(own)]
-        means = (anchors + stratum_means(values - anchors[own], own))[cells]
-        means += 0 if self.shifts is None else self.shifts[table.cells[2]]
-        ends = np.cumsum([len(variable.column_names) for variable in block.variables])
-        return Block(
-            tuple(
-                replace(variable, values=part.copy()) if variable.kind == "numeric" else variable
-                for variable, part in zip(taken.variables, np.hsplit(means, ends), strict=False)
-            )
-        )
+        pairs = zip(taken.variables, shifted(block, self.shifts, strata).variables, strict=True)
+
+        def means(values: Floats) -> Floats:
+            # Measured from one of its rows, a cell of equal values keeps that very value.
+            anchors = values[one_row_each(own)]
+            return np.asarray((anchors + stratum_means(values - anchors[own], own))[cells])
+
+        found = (replace(a, values=means(b.values)) if a.kind == "numeric" else a for a, b in pairs)
+        return shifted(Block(tuple(found)), [-each for each in self.shifts], table.cells[2])
+
+
+def stratum_shifts(block: Block, strata: Integers) -> list[Floats]:
+    """If there are strata, each variable's medians in them; 0 for a column of a few values."""
+
+    def shifts(variable: Variable) -> Floats:
+        if variable.kind != "numeric":
+            return np.zeros(0)
+        is_moved = [not are_levels(column, 2**LEAST_DEPTH) for column in variable.values.T]
+        return _medians(variable.values, strata) * is_moved
+
+    return [*map(shifts, block.variables)] if strata.any() else []
+
+
+def shifted(block: Block, shifts: Sequence[Floats], strata: Integers) -> Block:
+    """The block less its `stratum_shifts`."""
+    pairs = zip(block.variables, shifts, strict=False)
+    moved = (replace(v, values=v.values - by[strata]) if by.any() else v for v, by in pairs)
+    return Block(tuple(moved) or block.variables)
 
 
 def _matrix(block: Block) -> Floats:
@@ -163,13 +169,10 @@ def strata_in(piece: ModelFrame) -> Integers:
     return piece.blocks[2].variables[0].values if piece.blocks[2:] else np.zeros(piece.n, np.intp)
 
 
-def rounded(
-    model: ModelFrame, is_weighted: bool, some: Partitions | None = None
-) -> tuple[ModelFrame, float]:
+def rounded(model: ModelFrame, is_weighted: bool) -> tuple[ModelFrame, float]:
     """The table as a model frame, and about the share of a linear effect's evidence that it keeps.
 
-    The ``model`` has two sides and partitions, and any z is of categories. If only ``some``
-    cases are to count, they have been read as `layered`.
+    The ``model`` has two sides and partitions, and any z is of categories.
     """
     partitions = model.partitions
     assert partitions is not None
@@ -178,10 +181,9 @@ def rounded(
     room = min(WEIGHTED_ROWS if is_weighted else TABLE_ROWS, partitions.n / CASES_A_ROW) / layers
     y, x = found = _roundings(model, strata, room)
     unit = 1.0 if model.weights is None else float(model.weights.max())
-    pieces = some or partitions.read(like)
+    pieces = partitions.read(like)
     table: CellCounts = pieces.map(_tabulated, y, x, layers, unit).merge("Tabulating")
-    if not some:
-        partitions.require_unchanged(table.sums[0].sum())
+    partitions.require_unchanged(table.sums[0].sum())
     table, weights = table.evenly_weighted()
     sides = (found[side].rounded(model.blocks[side], strata, table, side) for side in (0, 1))
     how = [f"{b.name} to {r.count:,}" for b, r in zip(like, (y, x), strict=False) if r.cells]

@@ -265,7 +265,8 @@ def with_cases_as_needed(model: ModelFrame) -> ModelFrame:
     if model.cluster is not None or model.weights is None or not np.ptp(model.weights):
         return model
     rows, clusters, counts = bootstrap.dealt(counts)
-    return replace(model.recounted(rows, counts), cluster=Variable(DEALT, "nominal", clusters))
+    parts = Variable(DEALT, "nominal", clusters, tuple(map(str, range(clusters.max() + 1))))
+    return replace(model.recounted(rows, counts), cluster=parts)
 
 
 def is_categorical(model: ModelFrame) -> bool:

@@ -1,6 +1,7 @@
 """The scan and the learnt witness, their union with the kernels, and what the result says."""
 
 import pickle
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,14 +10,15 @@ import pytest
 
 import kstat
 from kstat.adaptive.aggregation import HarmonicMean
-from kstat.adaptive.columns import Columns
+from kstat.adaptive.columns import Columns, FurtherColumns
 from kstat.adaptive.functions import Repertoire
 from kstat.adaptive.looks import Look, Plan, joined
 from kstat.adaptive.plans import Planner
 from kstat.adaptive.scan import Scan, sweeps
 from kstat.adaptive.witness import _halves
+from kstat.formula import build_model_frame
 from kstat.grams.centred import Strata
-from kstat.inference.scheme import ResamplingScheme
+from kstat.inference.scheme import ResamplingScheme, with_cases_as_needed
 from kstat.kernels.points import Points
 from kstat.nulls.permutations import Permutations
 from kstat.results import About, NullDistribution
@@ -42,7 +44,7 @@ def test_sums_and_moments_are_those_of_the_functions_written_out():
     values = np.exp(noise(200, 5) + noise(200, 1, seed=1)).round(1)
     targets = np.float32(noise(200, 2, seed=2))
     for kind in repertoire(values).kinds(may_sum=True):
-        functions = kind.make()
+        functions = repertoire(values).made(kind)
         each = functions.values(slice(None)).astype(float)
         np.testing.assert_allclose(
             functions.sums(slice(None), targets), targets.T @ each, atol=2e-3
@@ -51,6 +53,33 @@ def test_sums_and_moments_are_those_of_the_functions_written_out():
         np.testing.assert_allclose(
             functions.moments[0][varies], each.std(axis=0)[varies], rtol=1e-3
         )
+
+
+@pytest.mark.parametrize("strata", [None, np.arange(600) % 3])
+def test_further_rows_get_the_functions_that_were_learnt(strata):
+    values = np.exp(noise(600, 5) + noise(600, 1, seed=1))
+    values[:, 0] = values[:, 0].round()
+    points = replace(Points.of(values), nominal=(np.arange(600) % 4,))
+    whole = Repertoire(Columns(points, list("abcdef")), strata)
+    # These rows are far from typical, so anything learnt afresh from them would differ.
+    rows = np.flatnonzero(values[:, 1] > 3)
+    columns = replace(FurtherColumns.like(whole.columns, values.T, 1), points=points.take(rows))
+    further = Repertoire(columns, None if strata is None else strata[rows], whole.learnt)
+    kinds = whole.kinds(may_sum=True)
+    assert len(kinds) == 15
+    for kind in kinds:
+        expected = whole.made(kind).values(slice(None))[rows]
+        np.testing.assert_allclose(further.made(kind).values(slice(None)), expected, atol=2e-3)
+
+
+def test_a_weighted_table_of_counts_can_be_halved_for_the_witness():
+    x = noise(400, 3)
+    rows = {"y": x[:, 0] * x[:, 1] / 6 + noise(400, 1, seed=1)[:, 0], "x": x}
+    rows |= {"n": np.full(400, 12), "w": np.exp(x[:, 2] / 4)}
+    model = with_cases_as_needed(build_model_frame("y ~ x", rows, counts="n", weights="w"))
+    half = model.take(np.flatnonzero(model.cluster.values % 2))
+    scheme = ResamplingScheme.of(half, None, lambda: [b.variables[0].values for b in half.blocks])
+    assert len(np.unique(scheme.clusters)) == (model.cluster.values.max() + 1) // 2
 
 
 @pytest.mark.parametrize("strata", [None, np.arange(120) % 3])

@@ -295,8 +295,12 @@ def test_a_pass_ends_at_an_interrupt_without_waiting_for_its_tasks():
 
     def work(piece):
         started.append(piece)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        released.wait(60)
+        # A signal that comes just before the main thread starts to wait does not wake it.
+        for _ in range(10):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            if released.wait(5):
+                return
+        raise AssertionError("the pass waited for its task")
 
     with pytest.raises(KeyboardInterrupt):
         Partitions(tuple(map(dask.delayed, range(50))), 1).map(work).merge("Waiting")

@@ -133,7 +133,8 @@ class Residualiser:
             return None
         residuals, targets = residuals[:, unfitted], targets[:, unfitted]
         effects = self._design_effects(residuals)
-        task = Task(self.inputs, sample, span, residuals, targets, 0, *effects)
+        screening = self.data.screening_penalty(self.inputs.shape[1])
+        task = Task(self.inputs, sample, span, residuals, targets, 0, *effects, screening)
         task = replace(
             task, df_budget=min(self._most - span.df, max(int(0.9 * task.df_residual), 1))
         )

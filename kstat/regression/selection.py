@@ -33,6 +33,8 @@ from kstat.runtime import checkpoint, spans
 # MOST_INDICATED is one column, of its levels' means. Set by judgement; the panel
 # conditional-rough checks them.
 MOST_COLUMNS, MOST_PAIRED, MOST_INDICATED = 32, 1000, 8
+# The share of the screening's scores that look for more than a slope.
+CURVED_SHARE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,10 @@ class TrainingData:
         """The numeric columns, and a column for each level of each factor."""
         return cbind([self.table.columns, *map(indicators, self.table.factors)])
 
+    def screening_penalty(self, kept: int) -> float:
+        """What each of the best k of p columns gains by chance: about 2·log(p/k), mostly curved."""
+        return float(CURVED_SHARE * 2 * np.log(max(self.table.columns.shape[1] / max(kept, 1), 1)))
+
     def inputs(self, target: Floats) -> Floats:
         """Standardised columns to learn the target from: all, or those that pass a screening."""
         parts = [self.table.columns]
@@ -129,7 +135,8 @@ class Task:
 
     ``inputs`` are z's columns on all rows. The ``residuals`` are what ``span`` leaves of the
     ``targets``. Rows in clusters count as fewer, by the ``design_effect``, and a function of z
-    that is constant in clusters uses up several rows.
+    that is constant in clusters uses up several rows. Inputs that passed a screening on the same
+    rows each gain ``screening_penalty`` by chance.
     """
 
     inputs: Floats
@@ -140,6 +147,7 @@ class Task:
     df_budget: int
     design_effect: float = 1.0
     rows_a_function: float = 1.0
+    screening_penalty: float = 0.0
 
     @property
     def df_residual(self) -> float:
@@ -160,6 +168,7 @@ class Task:
         """The gain of ``count`` fixed functions that explain this share of a residual."""
         df_residual, count = self.df_residual, np.asarray(count)
         penalty = 2 * count * df_residual / np.maximum(df_residual - count - 1, 1)
+        penalty = penalty + self.screening_penalty * np.minimum(count, self.inputs.shape[1])
         return np.asarray(-df_residual * np.log1p(-np.minimum(share, 1 - 1e-12)) - penalty)
 
 

@@ -37,16 +37,15 @@ def confounded(mean, n, seed=0, width=4, effect=0.0):
     return {"y": mean(z) + e + effect * a, "x": mean(z) + a, "z": z}
 
 
+def sides_of(data, regressor="auto"):
+    return Adjustment.of(Arrangement.as_given(build_model_frame(FORMULA, data)), regressor).sides
+
+
 @pytest.mark.parametrize(("name", "n"), [*((name, 1000) for name in MEANS), ("wave", 10_000)])
 def test_the_residuals_keep_little_of_a_shared_effect(name, n):
     data = confounded(MEANS[name], n)
     mean = MEANS[name](data["z"])
-    y, x = (
-        side.span
-        for side in Adjustment.of(
-            Arrangement.as_given(build_model_frame(FORMULA, data)), "auto"
-        ).sides
-    )
+    y, x = (side.span for side in sides_of(data))
     # Over the noise's variance and √n, this is the shift of the test's z-score.
     shared = y.residuals(mean) @ x.residuals(mean) / 0.25 / np.sqrt(n)
     assert shared < 1.5
@@ -61,8 +60,7 @@ def test_an_effect_is_found_beside_an_intricate_z(name):
 def test_a_strong_linear_effect_leaves_no_trace_in_the_detail():
     def ratio(seed):
         data = confounded(lambda z: 2 * z.sum(axis=1), 400, seed, 3)
-        adjustment = Adjustment.of(Arrangement.as_given(build_model_frame(FORMULA, data)), "auto")
-        sums = ScoreSums.of(components(*adjustment.sides)[-1])
+        sums = ScoreSums.of(components(*sides_of(data))[-1])
         return sums.statistic / sums.covariance.trace()
 
     assert np.mean([ratio(seed) for seed in range(40)]) < 1.12
@@ -190,6 +188,12 @@ def test_more_columns_than_rows_are_handled_where_few_matter():
 
     assert np.median(pvalues(0.0)) > 0.1
     assert np.median(pvalues(1.0)) < 1e-3
+
+
+def test_columns_that_passed_a_screening_by_chance_get_no_curves():
+    draws = (confounded(lambda z: z[:, :5].mean(1), 200, seed, 100) for seed in range(8))
+    curved = [side.complexity > 0 for data in draws for side in sides_of(data)]
+    assert np.mean(curved) < 0.2
 
 
 def ancova_pvalue(y, arm, z):

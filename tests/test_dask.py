@@ -211,9 +211,11 @@ def test_jumps_that_the_cells_are_too_coarse_for_are_not_taken_for_dependence(fr
     assert kstat.kci_test("y ~ x | a + b + c", related, rng=1).pvalue < 1e-6
 
 
-def test_each_variable_is_tested_against_the_rest(frame):
+def test_each_variable_is_tested_against_the_rest(frame, monkeypatch):
     rows = awkwardly_split(frame.assign(y=frame.e + 0.1 * frame.x))
     assert kstat.hsic_test("~ y + x + g", rows, rank=20).pvalue < 1e-20
+    monkeypatch.setattr("kstat.formula.partitioned.SAMPLE_ROWS", 300)
+    assert kstat.hsic_test("~ y + x + g", rows).pvalue < 1e-20
 
 
 @pytest.mark.parametrize("formula", ["g ~ y", "y ~ w | x"])
@@ -274,7 +276,7 @@ def test_merged_moments_give_weighted_least_squares():
         ("y ~ x", {"rank": "full"}, "rank='full'"),
         ("y ~ x", {"na_action": "raise"}, "480 in y"),
         ("y ~ flat", {}, "'flat' is constant"),
-        ("y ~ log(x)", {}, "undefined"),
+        ("y ~ log(x)", {}, "undefined in .* of partition [01] alone"),
         ("y ~ C(x)", {}, "2,000 levels"),
     ],
 )

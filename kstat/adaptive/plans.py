@@ -66,7 +66,8 @@ class Planner:
         """Adjacent rows for one column a side; otherwise the scan, and then the witness."""
         if self._width == 1:
             return neighbour_plans(self.problem, self.rng)
-        plans = [self.whole or Plan(self._share, SCANNED, lambda: self.scan)] if self._share else []
+        share = self.whole.share if self.whole and self._share else self._share
+        plans = [Plan(share, SCANNED, lambda: self.scan)] if share else []
         if plans and self.problem.pair.cases >= FEWEST_ROWS:
             plans.append(Plan(WITNESS, LEARNT, self._witness, ENOUGH))
         return plans
@@ -74,6 +75,8 @@ class Planner:
     @cached_property
     def scan(self) -> Look | None:
         """The scan, if there is one."""
+        if self.whole and self._share:
+            return self.whole.prepare()
         scheme = self.problem.scheme
         if not (found := self._share and sweeps(*self._sides, scheme)):
             return None

@@ -197,7 +197,10 @@ class _Reader:
             return None
         rng = np.random.default_rng([SALT, position])
         drawn = np.sort(rng.choice(rows, rng.binomial(len(rows), min(share, 1)), replace=False))
-        others = np.setdiff1d(rows[self._representatives(frame, rows)], drawn)
+        try:
+            others = np.setdiff1d(rows[self._representatives(frame, rows)], drawn)
+        except KstatError as error:
+            raise KstatError(f"{error} (This is of partition {position} alone.)") from None
         return _Extract(partition.iloc[drawn], partition.iloc[others])
 
     def join(self, a: _Extract, b: _Extract) -> _Extract:

@@ -64,6 +64,8 @@ def _suits_dhsic(model: ModelFrame, options: Options) -> bool:
     is_plain = model.given is None and model.has_independent_rows and not masses_of(model)
     if not (is_exact and is_plain) or options.searches or len(model.blocks) > MOST_FACTORS:
         return False
+    if model.partitions:
+        return False  # It would test the sample alone.
     factors = [v.values for b in model.blocks for v in b.variables if v.kind == "nominal"]
     # The product of the factors' kernels compares only rows that agree in all of them.
     return not factors or dense_codes(*factors).max() < model.n / ROWS_A_CELL

@@ -57,7 +57,7 @@ def on_partitions(test: InMemory, call: Call, model: ModelFrame) -> HTest:
         return found
     table, kept = rounded(model, options.weights is not None)
     share = float(np.interp(kept, [*SCAN_SHARES], [*SCAN_SHARES.values()]))
-    result = test(call, table, replace(scan_plan(model, options, share), enough=ENOUGH))
+    result = test(call, table, scan_plan(model, options, share))
     if options.bandwidth != "adaptive":
         return result
     parts: list[tuple[float, Callable[[], HTest | None]]] = []

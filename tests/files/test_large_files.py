@@ -1,12 +1,15 @@
 """A large file is read by other means than a small one, and must give the same."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import chi2
 
 from kstat import KstatError
 from kstat.cli import main
@@ -83,3 +86,27 @@ def test_parquet_beyond_memory_goes_to_dask(tmp_path, monkeypatch, capsys):
     assert found["n"] == expected["n"] == 5900
     assert found["statistic"] == pytest.approx(expected["statistic"], rel=1e-3)
     assert not result("cor_test")[1]
+
+
+CAPPED = """
+import resource, sys
+import dask.dataframe, psutil, pyarrow.dataset
+from kstat.cli import main
+
+room = psutil.Process().memory_info().data + 10**9
+resource.setrlimit(resource.RLIMIT_DATA, (room, room))
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_real_limit_on_memory_hands_parquet_to_dask(tmp_path):
+    pytest.importorskip("dask.dataframe")
+    path, (y, x) = tmp_path / "rows.parquet", np.random.default_rng(0).random((2, 6_000_000)) < 0.5
+    pd.DataFrame({"y": y, "x": x}).to_parquet(path, row_group_size=500_000)
+    options = ["--test", "mmd_test", "--option", "n_jobs=1", "--json"]
+    command = [sys.executable, "-c", CAPPED, "y ~ x", path, *options]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "too large for memory" in done.stderr
+    chi_square = len(y) * np.corrcoef(y, x)[0, 1] ** 2
+    assert json.loads(done.stdout)["pvalue"] == pytest.approx(chi2.sf(chi_square, 1), abs=0.01)

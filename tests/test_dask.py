@@ -22,7 +22,11 @@ from kstat.hsic.rounding import CellCounts
 from kstat.hsic.scanning import scan_plan
 from kstat.inference.options import Options
 from kstat.kernels.cells import CellTree
-from kstat.regression.partitioned import Moments
+from kstat.kernels.points import Points
+from kstat.regression.covariates import Covariates
+from kstat.regression.partitioned import Moments, PortableFunctions
+from kstat.regression.residualiser import regress
+from kstat.regression.selection import TrainingData
 from kstat.runtime.partitions import Partitions
 
 dask = pytest.importorskip("dask")
@@ -103,6 +107,7 @@ def test_fixed_kernels_give_the_in_memory_answer(frame, test, formula, options, 
         ("I(e + 0.05 * x) ~ x", {"counts": "cases"}),
         ("I(e + sin(3 * x)) ~ I(f + sin(3 * x) + 0.05 * e) | x", {}),
         ("I(e + sin(3 * x)) ~ I(f + x + 0.05 * e * e) | x + g", {}),
+        ("I(e + sin(3 * x) > 0) ~ I(f + sin(3 * x) + 0.1 * e > 0) | x", {}),
         ("I(e + x * w) ~ I(f + x * w + 0.06 * e) | x + w", {"weights": "weight"}),
     ],
 )
@@ -211,6 +216,49 @@ def test_jumps_that_the_cells_are_too_coarse_for_are_not_taken_for_dependence(fr
     assert kstat.kci_test("y ~ x | a + b + c", related, rng=1).pvalue < 1e-6
 
 
+@pytest.mark.parametrize("options", [{}, {"weights": "weight"}])
+def test_counted_measurements_count_once_as_in_memory(frame, options):
+    formula = "I(e + x) ~ I(f + x * x + 0.07 * e) | x"
+    found = kstat.kci_test(formula, awkwardly_split(frame), counts="cases", **options)
+    expected = kstat.kci_test(formula, frame, counts="cases", **options)
+    assert found.n == expected.n
+    assert found.n_effective == pytest.approx(expected.n_effective)
+    assert_as_strong(found, expected)
+    assert next(note for note in expected.notes if "copies" in note) in found.notes
+
+
+def test_counts_are_kept_where_only_the_sample_has_few_ties():
+    rng = np.random.default_rng(0)
+    cases = pd.DataFrame(np.round(3 * rng.normal(size=(10 * N, 2))), columns=["y", "x"])
+    cases["z"] = rng.integers(40_000, size=10 * N)
+    table = cases.value_counts().rename("cases").reset_index()
+    assert kstat.kci_test("y ~ x | z", dd.from_pandas(table, 3), counts="cases").n == 10 * N
+
+
+def test_copies_written_out_are_refused(frame):
+    rows = dd.from_pandas(frame[:3000].sample(N, replace=True, random_state=0), 3, sort=False)
+    with pytest.raises(KstatError, match="exact copies"):
+        kstat.kci_test("e ~ f | x", rows)
+
+
+def test_the_functions_of_a_regression_give_its_fit_on_other_rows():
+    rng = np.random.default_rng(0)
+    numbers, codes = rng.normal(size=(8000, 2)), rng.integers([3, 12], size=(8000, 2))
+    mean = (numbers.sum(axis=1) > 0) + np.sin(3 * numbers[:, 0]) * codes[:, 0] + codes[:, 1]
+    y = (mean + rng.normal(size=8000) / 4)[:, None]
+    z = Points(8000, (np.exp(numbers / [1, 9]),), tuple(codes.T))
+    sample = z.take(slice(3000))
+    given = Covariates(sample, population=8000)
+    fixed = PortableFunctions.fixed(given)
+    data = TrainingData(given, fixed.table(sample), rng.random(3000))
+    found = regress(y[:3000], data)
+    functions = fixed.joined([found, found], sample)
+    values = functions(z, functions.table(z))
+    assert values.shape[1] < found.span.df + 20
+    design = np.column_stack([values, np.eye(36)[functions.stratum(z)]])
+    assert np.var((design @ np.linalg.lstsq(design, y)[0])[3000:, 0] - mean[3000:]) < 0.04
+
+
 def test_each_variable_is_tested_against_the_rest(frame, monkeypatch):
     rows = awkwardly_split(frame.assign(y=frame.e + 0.1 * frame.x))
     assert kstat.hsic_test("~ y + x + g", rows, rank=20).pvalue < 1e-20
@@ -268,7 +316,6 @@ def test_merged_moments_give_weighted_least_squares():
     [
         ("y ~ w | x", {"bandwidth": 1.0}, "bandwidth=1.0"),
         ("y ~ w | x", {"null": "permutation"}, "null='permutation'"),
-        ("y ~ w | x", {"counts": "cases"}, "exact copies"),
         ("y ~ rank(x)", {}, r"rank\(\)"),
         ("y ~ text(g)", {}, r"text\(\)"),
         ("y ~ x", {"null": "bootstrap"}, "null='bootstrap'"),

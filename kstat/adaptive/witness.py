@@ -21,6 +21,7 @@ from kstat.inference.scheme import ResamplingScheme, masses_of
 from kstat.kernels.points import even_ranks
 from kstat.kernels.scaling import standardised
 from kstat.masses import holders, mass_of
+from kstat.regression.bases import Places
 from kstat.regression.canonical import MixedTable, canonical, row_key
 from kstat.regression.projection import Projection
 from kstat.regression.selection import Task, highest, screening_scores
@@ -139,16 +140,17 @@ def _fitted(
     """
     (sample, target), (rows, truth) = training, held_out
     targets = centred(target)[:, None]
-    task = Task(inputs, sample, Projection(len(sample)), targets, targets, MOST_RULES)
+    known, unseen = Places(inputs[sample]), Places(inputs[rows])
+    task = Task(known, Projection(len(sample)), targets, targets, MOST_RULES)
     *_, found = islice(rules(task.with_residuals(targets, targets)), ROUNDS)
     if not found.count:
         return None
-    slopes = np.linalg.lstsq(centred(found.functions(sample)), target)[0]
-    values, importance = found.functions(rows) @ slopes, np.zeros(inputs.shape[1])
+    slopes = np.linalg.lstsq(centred(found.functions(known)), target)[0]
+    values, importance = found.functions(unseen) @ slopes, np.zeros(inputs.shape[1])
     for column in np.flatnonzero(found.importance):
         # The rules read the inputs as they stand, and the rows are in random order.
         own = inputs[rows, column]
-        inputs[rows, column] = own[::-1]
-        importance[column] = centred(truth) @ (values - found.functions(rows) @ slopes)
-        inputs[rows, column] = own
+        unseen.inputs[:, column] = own[::-1]
+        importance[column] = centred(truth) @ (values - found.functions(unseen) @ slopes)
+        unseen.inputs[:, column] = own
     return values, importance

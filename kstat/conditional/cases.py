@@ -25,13 +25,21 @@ def are_exchangeable(model: ModelFrame) -> bool:
 
 def as_cases(model: ModelFrame) -> ModelFrame:
     """The design with copies counted once, or else with its counts `spread_out`."""
-    if model.partitions:
-        if _copies(replace(model, counts=model.partitions.counts)) is not None:
+    if partitions := model.partitions:
+        if _copies(model) is not None:
             raise KstatError(
-                "many cases are exact copies of others, which would pass for dependence and cannot "
-                "be counted once on a Dask DataFrame; pass data.drop_duplicates(), without counts"
+                "many rows are exact copies of others, which would pass for dependence and cannot "
+                "be counted once on a Dask DataFrame; pass data.drop_duplicates()"
             )
-    elif model.has_independent_rows and (codes := _copies(model)) is not None:
+        counts, once = partitions.counts, partitions.once
+        if counts is None or not once:
+            return model
+        if _copies(replace(model, counts=counts), counts.sum() / partitions.n) is None:
+            return model
+        weights = None if model.weights is None or not once.n_effective else model.weights / counts
+        note = _copies_note(partitions.n - once.n, True)
+        return replace(model, weights=weights, partitions=once).noted(note)
+    if model.has_independent_rows and (codes := _copies(model)) is not None:
         return _counted_once(model, codes)
     return spread_out(model)
 
@@ -57,13 +65,14 @@ def spread_out(model: ModelFrame) -> ModelFrame:
     return model.recounted(rows, each[rows] + (places < over[rows]))
 
 
-def _copies(model: ModelFrame) -> Integers | None:
+def _copies(model: ModelFrame, share: float = 1) -> Integers | None:
     """Codes that are equal for equal rows; None unless too many are repeated for it to be chance.
 
     A copy, as in a bootstrap sample or after a faulty join, has the same z as its original and the
     same noise, so it looks just like an effect of z that leaves nothing to test. Equal rows of
     discrete variables, however, are separate observations. The rule asks only which rows are
-    repeated, so it reads a table of counts as it reads the expanded table.
+    repeated, so it reads a table of counts as it reads the expanded table. A sample of a
+    ``share`` of such a table keeps that share of its repeated rows, but its square of the ties.
     """
     assert model.given is not None
     blocks = (model.given, *model.blocks)
@@ -85,7 +94,7 @@ def _copies(model: ModelFrame) -> Integers | None:
             return None  # Levels vary within groups that share the rest, as successes do in trials.
         # Two ties are added, since a few rows cannot show that ties are rare.
         is_unlikely = _tied_pairs(rest) + 2 < MOST_CHANCE * len(rows) ** 2 / 2
-        if is_unlikely and repeated >= max(_tied_pairs(own[rows]) / 3, FEWEST_COPIES):
+        if is_unlikely and repeated >= max(_tied_pairs(own[rows]) / 3 / share, FEWEST_COPIES):
             found = whole
     return found
 
@@ -95,15 +104,17 @@ def _tied_pairs(codes: Integers) -> float:
     return float(sizes @ (sizes - 1) / 2)
 
 
+def _copies_note(copies: int, are_counted: bool) -> str:
+    return f"{copies:,} rows are exact copies of others, and were counted once." + are_counted * (
+        " Independent cases would not agree so closely in every variable; if the counts say how"
+        " much each row matters, pass them as weights=."
+    )
+
+
 def _counted_once(model: ModelFrame, codes: Integers) -> ModelFrame:
     """The first of each set of equal rows, with their mean weight."""
     rows = np.sort(np.unique(codes, return_index=True)[1])
-    note = f"{model.cases - len(rows):,} rows are exact copies of others, and were counted once."
-    if model.counts is not None:
-        note += (
-            " Independent cases would not agree so closely in every variable; if the counts say how"
-            " much each row matters, pass them as weights=."
-        )
+    note = _copies_note(model.cases - len(rows), model.counts is not None)
     once = model.recounted(rows, None).noted(note)
     if model.weights is None or not np.ptp(model.weights):
         return once

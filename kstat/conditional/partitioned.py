@@ -30,22 +30,32 @@ from kstat.formula import ModelFrame
 from kstat.inference.call import Call
 from kstat.inference.encode import block_points
 from kstat.kernels.cells import CellTree
-from kstat.kernels.points import Points
+from kstat.kernels.points import Points, even_ranks
 from kstat.kernels.scaling import normal_scores
 from kstat.masses import spelt_out
 from kstat.regression.bases import cosines
-from kstat.regression.canonical import rescaled, winsorised
-from kstat.regression.covariates import learning_rows, series_growth
-from kstat.regression.partitioned import Fit, Moments, Places, PortableFunctions, Warp
-from kstat.regression.projection import cbind, combine, crossprod, row_squares, squares
-from kstat.runtime import checkpoint, spans
+from kstat.regression.canonical import MixedTable, rescaled, row_key, winsorised
+from kstat.regression.covariates import Covariates
+from kstat.regression.partitioned import Fit, Moments, PortableFunctions, Warp
+from kstat.regression.projection import (
+    cbind,
+    chunks,
+    combine,
+    crossprod,
+    row_squares,
+    squares,
+    standardised,
+)
+from kstat.regression.residualiser import Residualiser, regress
+from kstat.regression.selection import TrainingData
+from kstat.runtime import parallel_map
 
 # These are set by judgement, and checked by the panels of `benchmarks/partitions`.
 # The most cells of z, and the fewest cases to a cell.
 MOST_CELLS, CASES_A_CELL = 8192, 50
 # So many columns of a side have functions of detail, and so many cosines along their fitted values.
 MOST_DETAILED, LINK_COSINES = 3, 16
-CHUNK_ROWS = 4096
+CURVE_KNOTS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +71,9 @@ class _Responses:
     tables: list[Floats]
 
     @classmethod
-    def of(
-        cls, points: Points, own: Residuals, z: PortableFunctions, places: Places
-    ) -> "_Responses":
+    def of(cls, points: Points, own: Residuals) -> "_Responses":
         """A column is regressed as it is if that leaves light tails, or else as normal scores."""
-        numbers, binary, angles, span = {}, {}, {}, z.span(places)
+        numbers, binary, angles, span = {}, {}, {}, own.span
         for at, column in enumerate(points.coordinates):
             plain = rescaled(winsorised(column))
             if are_levels(column, 2):
@@ -92,6 +100,15 @@ class _Responses:
         of_levels = (table[codes] for table, codes in zip(self.tables, points.nominal, strict=True))
         return cbind([_warped(self.binary, points), *of_levels])
 
+    def regression(self, points: Points, z: Covariates, table: MixedTable) -> Residualiser:
+        """That of the sample's means, and then of the sizes of what they leave."""
+        targets = standardised(cbind([self.columns(points), self.levels(points)]))
+        found = regress(targets, TrainingData(z, table, row_key([table, MixedTable(targets)])))
+        if self.numbers:
+            left = found.span.residuals(targets[:, : len(self.numbers)])
+            found.learn(spread_feature(left, SD_A_DEVIATION * np.abs(left).mean(axis=0) + 1e-12))
+        return found
+
     def details(self, points: Points) -> list[Floats]:
         """Cosines along the ranks."""
         return [chebvander(angle, DETAIL_RANK)[:, 1:] for angle in _warped(self.angles, points).T]
@@ -115,82 +132,73 @@ class _Rows:
 class _Reading:
     """All that is learnt on the sample, and turns any rows into `_Rows`.
 
-    The ``fits`` are the sample's own of each side's numbers, whose residuals have these ``units``.
+    The ``fit`` is the sample's own of both sides' numbers, whose residuals have these ``units``.
     The fitted values of the ``linked`` ones, which are standardised, serve as functions of z too.
+    Along a single column the ``cells`` outdo what was learnt, so the fit is kept as ``curves``.
     """
 
     z: PortableFunctions
     sides: list[_Responses]
-    fits: list[Fit]
-    units: list[Floats]
+    fit: Fit
+    units: Floats
     linked: int = 0
     cells: CellTree | None = None
+    curves: list[Warp] | None = None
 
     @classmethod
     def of(cls, points: list[Points], adjustment: Adjustment, n: int) -> "_Reading":
         """From the sample of y, x and z, which stands for n cases."""
-        is_curved, m = not adjustment.z.is_linear, points[2].n
-        z = PortableFunctions.linear(points[2], adjustment.z.name, is_curved)
-        places = z.places(points[2])
-        sides = [
-            _Responses.of(p, own, z, places)
-            for p, own in zip(points, adjustment.sides, strict=False)
-        ]
-        if not (is_curved and places.width):
-            return cls._fitted(z, sides, points, places)
-        size = min(m, int(learning_rows(n)))
-        rows, growth = np.random.default_rng(0).permutation(m)[:size], series_growth(n, size)
-        few, some = places.take(rows), [side.take(rows) for side in points]
-        # Each learner sees one side at a time, so that their pairing plays no part.
-        for side, own in zip(sides, some, strict=False):
-            z = z.learnt(few, cbind([side.columns(own), side.levels(own)]), growth)
-        for left in cls._fitted(z, sides, points, places)._residuals(some, z(few), few)[0]:
-            z = z.learnt(few, spread_feature(left), growth)
-        reading = cls._fitted(z, sides, points, places)
-        reading = replace(reading, linked=MOST_DETAILED * (places.inputs.shape[1] > 1))
-        room = min(MOST_CELLS, n / CASES_A_CELL) / z.strata
-        coordinates = reading._coordinates(places, reading._residuals(points, z(places), places)[1])
-        return replace(reading, cells=CellTree.of(coordinates, int(np.log2(max(room, 1)))))
-
-    @classmethod
-    def _fitted(
-        cls, z: PortableFunctions, sides: list[_Responses], points: list[Points], places: Places
-    ) -> "_Reading":
-        functions, fits, units = z(places), [], []
-        for side, own in zip(sides, points, strict=False):
-            values = cbind([functions, columns := side.columns(own)])
-            moments = Moments.empty(values.shape[1], z.strata).add(values, places.strata, None)
-            fits.append(fit := moments.fit(columns.shape[1]))
-            sizes = np.abs(columns - fit(functions, places.strata)).mean(axis=0)
-            units.append(SD_A_DEVIATION * sizes + 1e-12)
-        return cls(z, sides, fits, units)
+        given = Covariates(points[2], adjustment.z.name, adjustment.z.regressor, population=n)
+        z = fixed = PortableFunctions.fixed(given)
+        sides = [_Responses.of(*pair) for pair in zip(points, adjustment.sides, strict=False)]
+        table, strata = z.table(points[2]), z.stratum(points[2])
+        is_learnt = points[2].width and not (given.is_linear or given.is_wide)
+        if is_learnt:
+            found = parallel_map(
+                lambda at: sides[at].regression(points[at], given, table), (0, 1), "Learning"
+            )
+            z = z.joined(list(found), points[2])
+        functions, columns = z(points[2], table), list(map(_Responses.columns, sides, points))
+        values, first = cbind([functions, *columns]), columns[0].shape[1]
+        moments = Moments.empty(values.shape[1], z.strata).add(values, strata, None)
+        fit = moments.fit(first + columns[1].shape[1])
+        fitted = fit(functions, strata)
+        units = SD_A_DEVIATION * np.abs(cbind(columns) - fitted).mean(axis=0) + 1e-12
+        if not is_learnt:
+            return cls(z, sides, fit, units)
+        if points[2].width + len(z.levels) > 1:
+            reading = cls(z, sides, fit, units, MOST_DETAILED)
+        else:
+            reading = cls(fixed, sides, fit, units, curves=_curves(z, fit, points[2]))
+        depth = int(np.log2(max(min(MOST_CELLS, n / CASES_A_CELL) / z.strata, 1)))
+        return replace(reading, cells=CellTree.of(reading._coordinates(table, fitted), depth))
 
     @property
     def depth(self) -> int:
         """How often each stratum is halved."""
         return self.cells.depth if self.cells else 0
 
-    def _residuals(
-        self, points: list[Points], functions: Floats, places: Places
-    ) -> tuple[list[Floats], list[Floats]]:
-        """Each side's numbers less the sample's fit, in their units; and that fit."""
-        fitted = [fit(functions, places.strata) for fit in self.fits]
-        each = zip(self.sides, points, fitted, self.units, strict=False)
-        return [(side.columns(own) - fit) / unit for side, own, fit, unit in each], fitted
+    def _by_side(self, numbers: Floats) -> list[Floats]:
+        return np.hsplit(numbers, [len(self.sides[0].numbers)])
 
-    def _coordinates(self, places: Places, fitted: list[Floats]) -> Floats:
-        leading = (side[:, : min(self.linked, 1)] for side in fitted)
-        return cbind([places.inputs[:, : places.width], *leading])
+    def _coordinates(self, table: MixedTable, fitted: Floats) -> Floats:
+        leading = (side[:, : min(self.linked, 1)] for side in self._by_side(fitted))
+        return cbind([table.columns, *leading])
 
     def __call__(self, points: list[Points]) -> _Rows:
-        places = self.z.places(points[2])
-        functions, cells = self.z(places), places.strata
-        residuals, fitted = self._residuals(points, functions, places)
+        table, cells = self.z.table(points[2]), self.z.stratum(points[2])
+        functions = self.z(points[2], table)
+        if self.curves is None:
+            fitted = self.fit(functions, cells)
+        else:
+            fitted = cbind([functions[:, :0], *(c(points[2].coordinates[0]) for c in self.curves)])
+        numbers = cbind(map(_Responses.columns, self.sides, points))
+        residuals = self._by_side((numbers - fitted) / self.units)
         if self.cells:
-            cells = (cells << self.depth) + self.cells.leaves(self._coordinates(places, fitted))
+            cells = (cells << self.depth) + self.cells.leaves(self._coordinates(table, fitted))
         links = [
             cosines(values, LINK_COSINES)[:, 1:]
-            for side in fitted
+            for side in self._by_side(fitted)
             for values in side.T[: self.linked]
         ]
         responses = [
@@ -204,9 +212,18 @@ class _Reading:
     def chunks(self, piece: ModelFrame) -> Iterator[tuple[slice, _Rows]]:
         """A partition, as many rows at a time as stay in the cache."""
         points = list(map(block_points, piece.blocks))
-        for rows in spans(piece.n, CHUNK_ROWS):
-            checkpoint()
+        for rows in chunks(piece.n):
             yield rows, self([each.take(rows) for each in points])
+
+
+def _curves(functions: PortableFunctions, fit: Fit, z: Points) -> list[Warp]:
+    """A fit on one column, tabulated so that a row's cost does not grow with the series."""
+    column = np.sort(z.coordinates[0])
+    even = np.linspace(column[0], column[-1], CURVE_KNOTS)
+    knots = np.union1d(column[even_ranks(z.n, CURVE_KNOTS)], even)
+    grid = Points(len(knots), (knots[:, None],))
+    fitted = fit(functions(grid, functions.table(grid)), functions.stratum(grid))
+    return [Warp(knots, values.copy()) for values in fitted.T]
 
 
 def _moments(piece: ModelFrame, reading: _Reading) -> Moments:

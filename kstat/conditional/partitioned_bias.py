@@ -12,8 +12,9 @@ from kstat.conditional.scores import ScoreSums
 # has columns and at most so many, beyond so many standard errors. It is taken to be so many times
 # what that implies: tuned on a jump along a circle in 400,000 rows, which left thrice as much.
 MOST_HALVINGS, SLACK, MARGIN = 4, 1.5, 4.0
-# The sample's standard errors of bias that it may fail to show. Set by judgement.
-UNSEEN = 1.5
+# The sample's standard errors of bias that it may fail to show. Tuned on the panel
+# dask-intricate, where 132 data sets needed up to 2.9.
+UNSEEN = 3.0
 
 
 def less_cell_bias(

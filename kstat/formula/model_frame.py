@@ -169,6 +169,10 @@ class PartitionedRows(Protocol):
     @property
     def n_partitions(self) -> int: ...
 
+    @property
+    def once(self) -> "PartitionedRows | None":
+        """The same rows as one case each."""
+
     def read(self, like: tuple[Block, ...]) -> Partitions:
         """For each partition, a model frame of these blocks with its counts and weights."""
 

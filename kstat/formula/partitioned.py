@@ -72,9 +72,13 @@ def scan_partitions(
             f"The Dask DataFrame has only {census.rows:,} complete rows, which were tested in "
             "memory."
         )
-    total, square = census.weights
-    effective = float(total**2 / square) if source.design.weights else None
-    partitions = _DaskRows(census.cases, effective, model.counts, len(found.sample), frames, reader)
+    by_case, by_row = (
+        float(t**2 / s) if source.design.weights else None for t, s in census.weights
+    )
+    rows_once = _DaskRows(census.rows, by_row, None, len(found.sample), frames, reader)
+    partitions = replace(
+        rows_once, n=census.cases, n_effective=by_case, counts=model.counts, once=rows_once
+    )
     return replace(model, weights=model.mass, counts=None, partitions=partitions)
 
 
@@ -88,6 +92,7 @@ class _DaskRows:
     n_random: int
     frames: Partitions
     reader: "_Reader"
+    once: "_DaskRows | None" = None
 
     @property
     def n_partitions(self) -> int:
@@ -95,7 +100,7 @@ class _DaskRows:
 
     def read(self, like: tuple[Block, ...]) -> Partitions:
         patterns = [Block(tuple(map(Variable.without_rows, block.variables))) for block in like]
-        return self.frames.map(self.reader.model_frame, patterns)
+        return self.frames.map(self.reader.model_frame, patterns, self.counts is not None)
 
     def require_unchanged(self, cases: float) -> None:
         if round(cases) != self.n:
@@ -108,9 +113,9 @@ class _DaskRows:
 class _Census:
     """The complete ``rows`` of some partitions, their ``cases``, and the ``total`` of all cases.
 
-    ``weights`` is their sum and that of their squares. ``lost`` counts each term's levels in the
-    other rows, and ``orders`` has the columns' ordered categories. ``frame`` holds the partitions
-    themselves, as long as they have ``room``.
+    ``weights`` is their sum and that of their squares, over cases and over rows. ``lost`` counts
+    each term's levels in the other rows, and ``orders`` has the columns' ordered categories.
+    ``frame`` holds the partitions themselves, as long as they have ``room``.
     """
 
     rows: int
@@ -184,10 +189,10 @@ class _Reader:
         orders = {c.name: c.levels if c.ordered else None for c in columns}
         gaps = Counter(count_gaps(self.terms, frame))
         whole = partition if partition.size <= room else None
-        sums = np.zeros(2)
+        sums = np.zeros((2, 2))
         if len(rows) and (weights := self.design.weights_of(frame, rows)) is not None:
             mass = weights if (sizes := frame.sizes_of(rows)) is None else weights * sizes
-            sums += mass.sum(), mass @ weights
+            sums += [(each.sum(), each @ weights) for each in (mass, weights)]
         return _Census(len(rows), cases, total, sums, gaps, +lost, orders, whole, room)
 
     def extract(self, numbered: tuple[int, pd.DataFrame], share: float) -> _Extract | None:
@@ -231,7 +236,9 @@ class _Reader:
             found += [one_row_each(codes)[:MOST_LEVELS] for codes in factors]
         return np.unique(np.concatenate(found))
 
-    def model_frame(self, partition: pd.DataFrame, like: list[Block]) -> ModelFrame | None:
+    def model_frame(
+        self, partition: pd.DataFrame, like: list[Block], counted: bool
+    ) -> ModelFrame | None:
         frame, rows = self._complete(partition)
         if not len(rows):
             return None
@@ -241,7 +248,7 @@ class _Reader:
                 if len(found.levels) > len(known.levels):
                     raise _too_many_levels(found)
         weights = self.design.weights_of(frame, rows)
-        counts = frame.sizes_of(rows) if self.design.counts else None
+        counts = frame.sizes_of(rows) if counted else None
         return ModelFrame("", blocks, False, None, rows, 0, weights=weights, counts=counts)
 
 

@@ -7,7 +7,7 @@ from math import comb
 
 import numpy as np
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import by_first_row, commonest, indicators
 from kstat.kernels.block import KernelBlock
 from kstat.kernels.features import feature_map
@@ -23,6 +23,8 @@ MOST_COSINES, MOST_RADIAL, MOST_BY_LEVEL, MOST_HARMONICS = 160, 400, 400, 12
 # The most damped polynomials and levels. Set by judgement; conditional-power checks them.
 POLYNOMIALS, MOST_LEVELS = 10, 64
 SAMPLE_ROWS, CHUNK_ROWS = 3000, 8192
+# Products of smaller values than its exponential would be subnormal, and slow.
+LEAST_EXPONENT = -50
 
 
 def cosines(column: Floats, count: int) -> Floats:
@@ -52,65 +54,93 @@ def products(left: Floats, right: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
+class Places:
+    """Values of z at which to evaluate functions.
+
+    Learners read the ``inputs``, and curves by level the ``columns`` and ``factors`` behind them.
+    A function that is known only on the rows in memory is looked up by their numbers, ``rows``.
+    """
+
+    inputs: Floats
+    columns: Floats | None = None
+    factors: tuple[Integers, ...] = ()
+    rows: Rows | None = None
+
+    def take(self, rows: Rows) -> "Places":
+        """Those rows, of places that hold them all."""
+        inputs = np.asfortranarray(self.inputs[rows])
+        columns = None if self.columns is None else self.columns[rows]
+        return Places(inputs, columns, tuple(codes[rows] for codes in self.factors), rows)
+
+    def along(self, inputs: Booleans) -> "Places":
+        """With only some of the inputs."""
+        return replace(self, inputs=self.inputs[:, inputs])
+
+
+@dataclass(frozen=True, eq=False)
 class Basis:
-    """``first(k, rows)`` makes a new array of the first k functions on some rows, up to ``limit``.
+    """``first(k, places)`` makes a new array of the first k functions, up to ``limit``.
 
     They are taken in multiples of ``stride``, and ``size`` of them are tried at first.
     ``search_penalty`` is what the search for the basis gains on pure noise.
     """
 
-    first: Callable[[int, Rows], Floats]
+    first: Callable[[int, Places], Floats]
     size: int
     limit: int
     stride: int = 1
     search_penalty: float = 0.0
 
 
-def additive_basis(columns: Floats, size: int, limit: int = MOST_COSINES) -> Basis:
-    """Cosines along each column, all of one frequency before any of the next."""
-    width = columns.shape[1]
+def additive_basis(inputs: list[int], size: int, limit: int = MOST_COSINES) -> Basis:
+    """Cosines along each of these inputs, all of one frequency before any of the next."""
+    width = len(inputs)
 
-    def first(count: int, rows: Rows) -> Floats:
-        each = [cosines(column[rows], count // width) for column in columns.T]
+    def first(count: int, places: Places) -> Floats:
+        each = [cosines(places.inputs[:, at], count // width) for at in inputs]
         return each[0] if width == 1 else np.stack([c.T for c in each], 1).reshape(count, -1).T
 
     return Basis(first, size * width, limit * width, width)
 
 
-def basis_by_level(column: Floats, codes: Integers) -> Basis:
-    """Cosines along one column, separately within each level."""
-    levels = int(codes.max()) + 1
+def basis_by_level(column: int, factor: int, levels: int) -> Basis:
+    """Cosines along one column, separately within each level of a factor."""
 
-    def first(count: int, rows: Rows) -> Floats:
-        return products(cosines(column[rows], count // levels), indicators(codes, rows))
+    def first(count: int, places: Places) -> Floats:
+        assert places.columns is not None
+        curves = cosines(places.columns[:, column], count // levels)
+        return products(curves, indicators(places.factors[factor], levels=levels))
 
     return Basis(first, levels * (4 if levels <= 16 else 1), MOST_BY_LEVEL, levels)
 
 
-def radial_basis(columns: Floats, centres: Integers) -> Basis:
-    """Gaussian kernels round the rows ``centres``, which narrow as the centres crowd."""
-    width = columns.shape[1]
+def radial_basis(centres: Floats) -> Basis:
+    """Gaussian kernels round these values of the inputs, which narrow as the centres crowd."""
+    centres, width = centres[:MOST_RADIAL], centres.shape[1]
+    # -‖u - c‖²/2 is linear in u, ‖u‖² and 1, so one product gives all the exponents.
+    slopes = np.column_stack([centres, np.full(len(centres), -0.5), -row_squares(centres) / 2]).T
+    slopes /= 2 * width * (1 + np.arange(len(centres)) / 8) ** (-2 / width)
 
-    def first(count: int, rows: Rows) -> Floats:
-        places, middles = columns[rows], columns[centres[:count]]
-        out = combine(places, middles.T)
-        out -= row_squares(places)[:, None] / 2
-        out -= row_squares(middles) / 2
-        out /= 2 * width * (1 + np.arange(count) / 8) ** (-2 / width)
-        return np.asarray(np.exp(np.maximum(out, -50, out=out), out=out))
+    def first(count: int, places: Places) -> Floats:
+        inputs = places.inputs
+        out = combine(cbind([inputs, row_squares(inputs), np.ones(len(inputs))]), slopes[:, :count])
+        if out.min(initial=0) < LEAST_EXPONENT:
+            np.maximum(out, LEAST_EXPONENT, out=out)
+        return np.asarray(np.exp(out, out=out))
 
-    return Basis(first, 48, min(MOST_RADIAL, len(centres)))
+    return Basis(first, 48, len(centres))
 
 
-def harmonic_basis(places: Floats, frequency: float, search_penalty: float) -> Basis:
-    """Sines and cosines on [0, 1], and each times the place, which absorbs a wrong frequency."""
+def harmonic_basis(at: int, low: float, width: float, frequency: float, penalty: float) -> Basis:
+    """Sines and cosines of an input, and each times that input, which absorbs a wrong frequency."""
 
-    def first(count: int, rows: Rows) -> Floats:
-        turns = np.cumprod(np.tile(np.exp(1j * frequency * places[rows]), (count // 4, 1)), axis=0)
-        tilted = turns * (places[rows] - 0.5)
+    def first(count: int, places: Places) -> Floats:
+        shares = (places.inputs[:, at] - low) / width
+        turns = np.cumprod(np.tile(np.exp(1j * frequency * shares), (count // 4, 1)), axis=0)
+        tilted = turns * (shares - 0.5)
         return np.stack([turns.real, turns.imag, tilted.real, tilted.imag], 1).reshape(count, -1).T
 
-    return Basis(first, 4 * MOST_HARMONICS, 4 * MOST_HARMONICS, 4, search_penalty)
+    return Basis(first, 4 * MOST_HARMONICS, 4 * MOST_HARMONICS, 4, penalty)
 
 
 def eigenfunctions(block: KernelBlock, count: int) -> Floats:

@@ -70,7 +70,8 @@ class Covariates:
     ``kernel`` is one that the user chose for z. ``labels`` are the factors made from numbers or by
     crossing. ``groups`` are the clusters, or about √n stretches of time, within which rows may be
     dependent. If the slopes would take over 80% of the rows, z ``is_wide`` and each regression
-    picks its own. Learners work on ``m`` of the ``n`` rows.
+    picks its own. Learners work on ``m`` of the ``n`` rows. If those are a sample of a larger
+    ``population``, they propose what so many rows need, and only what any row can evaluate.
 
     ``weights`` make every fit one of weighted least squares; they are kept with mean 1, or as None
     if all are equal. Rows that stand for several cases have ``counts``, which the weights include.
@@ -86,6 +87,7 @@ class Covariates:
     labels: tuple[Integers, ...] = ()
     weights: Floats | None = None
     counts: Integers | None = None
+    population: int = 0
 
     def __post_init__(self) -> None:
         n, times = self.points.n, self.times
@@ -118,7 +120,7 @@ class Covariates:
         slopes = self.columns.shape[1] + _indicator_count(self._uncrossed)
         self._require_room(levels)
         self.is_wide = n - levels - slopes < max((n - levels) / 5, LEAST_SPARE_ROWS)
-        wanted = max(learning_rows(n), 6 * (levels + slopes))
+        wanted = max(_learning_rows(max(n, self.population)), 6 * (levels + slopes))
         self.m = n if 1.5 * wanted > n else int(wanted)
         self.span = self.linear_span(slice(None))
 
@@ -126,6 +128,14 @@ class Covariates:
     def is_saturated(self) -> bool:
         """Whether the strata's means are all that z can explain."""
         return self._is_table or (not self.columns.size and not self._uncrossed)
+
+    @property
+    def growth(self) -> float:
+        """How much longer a series must be on all rows than on the m that choose it.
+
+        The power is tuned, on a panel that is not recorded; conditional-50000 checks it.
+        """
+        return float((max(self.n, self.population) / self.m) ** 0.15)
 
     @cached_property
     def weighted_span(self) -> Projection:
@@ -252,17 +262,9 @@ class Covariates:
             )
 
 
-def learning_rows(n: int) -> float:
+def _learning_rows(n: int) -> float:
     """The sample of n rows that learners need."""
     return float(max(SAMPLE_ROWS, SAMPLE_GROWTH * n**0.5))
-
-
-def series_growth(n: int, m: int) -> float:
-    """How much longer a series must be on all n rows than on a sample of m.
-
-    The power is tuned, on a panel that is not recorded; conditional-50000 checks it.
-    """
-    return float((n / m) ** 0.15)
 
 
 def _indicator_count(factors: Sequence[Integers]) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kstat.arrays import Floats
-from kstat.kernels.points import Rows
+from kstat.regression.bases import Places
 from kstat.regression.projection import cbind, combine, crossprod, unit_length
 from kstat.regression.selection import Proposal, Task, forward_selection
 from kstat.runtime import checkpoint
@@ -27,7 +27,7 @@ MOST_SQUARED = 3
 
 def network(task: Task, rival: float) -> Proposal:
     """Add units while they pay for the one residual, or until the ``rival`` is out of reach."""
-    inputs, rng = _layer(task.inputs, task.sample), np.random.default_rng(0)
+    inputs, rng = _layer(task.inputs), np.random.default_rng(0)
     most = min(task.df_budget, MOST_WEIGHTS) // (inputs.shape[1] + 1)
     fit = _Network.of(task, inputs, np.empty((0, inputs.shape[1])))
     gain, best = 0.0, 0.0
@@ -44,20 +44,19 @@ def network(task: Task, rival: float) -> Proposal:
         if stage and (is_behind or (rise <= 0 and (stage > 1 or gain > rival or gain < 0))):
             break
     count = fit.weights.size + len(fit.weights)
-    return Proposal(partial(_tangents, task.inputs, fit.weights), count, best)
+    return Proposal(partial(_tangents, fit.weights), count, best)
 
 
-def _layer(columns: Floats, rows: Rows) -> Floats:
+def _layer(values: Floats) -> Floats:
     """A constant, the columns, and squares, with which a unit can enclose a region."""
-    values = columns[rows]
     squared = (values**2 - 1) / 2
     if values.shape[1] > MOST_SQUARED:
         squared = squared.sum(axis=1) / np.sqrt(values.shape[1])
     return cbind([np.ones(len(values)), values, squared])
 
 
-def _tangents(columns: Floats, weights: Floats, rows: Rows) -> Floats:
-    inputs = _layer(columns, rows)
+def _tangents(weights: Floats, places: Places) -> Floats:
+    inputs = _layer(places.inputs)
     return _with_derivatives(np.tanh(combine(inputs, weights.T)), inputs)
 
 
@@ -81,10 +80,14 @@ class _Network:
     @classmethod
     def of(cls, task: Task, inputs: Floats, weights: Floats) -> "_Network":
         hidden, target = np.tanh(combine(inputs, weights.T)), task.residuals[:, 0]
-        left = task.span.residuals(hidden)
-        gram = crossprod(left) + RIDGE * np.eye(len(weights))
-        outputs = np.linalg.solve(gram, target @ left)
-        return cls(weights, hidden, outputs, target - left @ outputs)
+        # What the span leaves of the units is needed only in their Gram matrix, and in one sum.
+        centred, basis = task.span.centred(hidden), task.span.basis
+        overlap = crossprod(centred, basis)
+        gram = crossprod(centred) - overlap @ overlap.T + RIDGE * np.eye(len(weights))
+        outputs = np.linalg.solve(gram, target @ centred)
+        return cls(
+            weights, hidden, outputs, target - centred @ outputs + basis @ (outputs @ overlap)
+        )
 
     @property
     def error(self) -> float:

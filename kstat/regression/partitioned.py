@@ -1,45 +1,44 @@
 """Regression on z for rows that lie in partitions: functions from a sample, and a fit on all rows.
 
 What two regressions both miss shifts a test in proportion to √n, so no coefficient may be left as
-the sample has it. The learners only propose functions, and least squares needs only their sums of
+the sample has it. A `Residualiser` proposes functions, and least squares needs only their sums of
 products, which add up over partitions. So many rows also afford a mean for each of thousands of
 small cells of z, which removes much that was too faint for the sample to show.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import dense_codes, indicators
+from kstat.codes import indicators
 from kstat.errors import KstatError
-from kstat.kernels.points import Points, Rows, even_ranks
+from kstat.kernels.points import Points, even_ranks
 from kstat.masses import spelt_out
-from kstat.regression.bases import additive_basis, basis_by_level, cosines, products
-from kstat.regression.canonical import rescaled, unskewed, winsorised
-from kstat.regression.network import network
-from kstat.regression.projection import DEPENDENT, Projection, cbind, combine, crossprod, squares
-from kstat.regression.selection import MOST_COLUMNS, MOST_INDICATED, Proposal, Task
-from kstat.regression.series import SeriesEstimator, TensorProducts
-from kstat.regression.trees import rules
-from kstat.runtime import checkpoint, compiled
+from kstat.regression.bases import Places, cosines
+from kstat.regression.canonical import MixedTable, rescaled, winsorised
+from kstat.regression.covariates import Covariates
+from kstat.regression.projection import (
+    DEPENDENT,
+    add_by_cell,
+    cbind,
+    combine,
+    crossprod,
+    unit_length,
+)
+from kstat.regression.residualiser import Residualiser
+from kstat.regression.selection import Encoding
 
 # These are set by judgement, and checked by the panels of `benchmarks/partitions`.
 KNOTS = 256
 # The most crossed levels that get means of their own, and the most indicators beside them.
 MOST_STRATA, MOST_INDICATORS = 4096, 300
-# The cosines along a column whatever the sample shows, the most levels that may have curves of
-# their own, and the most functions that one learner may propose.
-FEWEST_COSINES, MOST_CURVES, MOST_PROPOSED = 6, 64, 320
-# What a proposal must gain to be taken, and to call up the costly learners; and their rounds.
-LEAST_GAIN, CLEAR_GAIN, TREE_ROUNDS = 8, 16, 3
-# Interactions are learnt for so many of the targets.
-MOST_TARGETS = 6
+# The cosines along a column whatever the sample shows.
+FEWEST_COSINES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,172 +66,74 @@ class Warp:
 
 
 @dataclass(frozen=True, eq=False)
-class Places:
-    """Rows of z as functions read them: standardised ``inputs``, of which ``width`` are numbers."""
-
-    points: Points
-    inputs: Floats
-    width: int
-    strata: Integers
-
-    def take(self, rows: Rows) -> "Places":
-        """Some of the rows."""
-        inputs = np.asfortranarray(self.inputs[rows])
-        return Places(self.points.take(rows), inputs, self.width, self.strata[rows])
-
-
-Function = Callable[[Places], Floats]
-
-
-@dataclass(frozen=True, eq=False)
 class PortableFunctions:
     """Functions of z that can be evaluated on any rows, beside a mean for each stratum.
 
-    The strata cross the factors that are ``crossed``. ``lengths`` counts the cosines along each
-    numeric column, and ``others`` are all the rest.
+    The strata cross the factors that are ``crossed``, and the others have indicators. Each column
+    has so many ``cosines`` along its warp, and a slope if it is ``plain`` too. Then come the
+    functions that were ``learnt``. Only those of all these that are ``kept`` are given.
     """
 
     warps: list[Warp]
+    plain: dict[int, Warp]
     levels: list[int]
     crossed: list[int]
-    lengths: list[int]
-    others: tuple[Function, ...] = ()
+    cosines: int
+    learnt: tuple[tuple[Encoding, list[Callable[[Places], Floats]]], ...] = ()
+    kept: Integers | slice = field(default_factory=lambda: slice(None))
 
     @classmethod
-    def linear(cls, z: Points, name: str, is_curved: bool) -> "PortableFunctions":
-        """The levels and slopes of a sample, and if it ``is_curved`` a few cosines."""
-        levels = [int(codes.max()) + 1 for codes in z.nominal]
+    def fixed(cls, z: Covariates) -> "PortableFunctions":
+        """The levels and slopes of a sample, and unless z acts linearly a few cosines."""
+        levels = [int(codes.max()) + 1 for codes in z.factors]
         crossed: list[int] = []
-        others: list[Function] = []
         for at in np.argsort(levels)[::-1].tolist():
-            if prod(levels[k] for k in crossed) * levels[at] <= MOST_STRATA:
-                crossed.append(at)
-            else:
-                others.append(partial(_indicators, at, levels[at]))
+            crossed += [at] * (prod(levels[k] for k in crossed) * levels[at] <= MOST_STRATA)
         if (count := sum(levels) - sum(levels[at] for at in crossed)) > MOST_INDICATORS:
             raise KstatError(
-                f"beside its largest factors, {name} has {count:,} levels, and the limit on a Dask "
-                f"DataFrame is {MOST_INDICATORS}; merge levels, or pass data.compute()"
+                f"beside its largest factors, {z.name} has {count:,} levels, and the limit on a "
+                f"Dask DataFrame is {MOST_INDICATORS}; merge levels, or pass data.compute()"
             )
-        warps = []
-        for at, column in enumerate(z.coordinates):
-            plain = rescaled(winsorised(column))
-            warped = unskewed(plain) if is_curved else plain
-            warps.append(Warp.of(column, warped))
-            others += [partial(_warped, at, Warp.of(column, plain))] * (warped is not plain)
-        lengths = [FEWEST_COSINES if is_curved else 1] * z.width
-        return cls(warps, levels, crossed, lengths, tuple(others))
+        warps, plain = [], {}
+        for at, (column, image) in enumerate(zip(z.points.coordinates, z.columns.T, strict=True)):
+            warps.append(Warp.of(column, image))
+            if not np.allclose(unwarped := rescaled(winsorised(column)), image):
+                plain[at] = Warp.of(column, unwarped)
+        return cls(warps, plain, levels, crossed, 1 if z.is_linear else FEWEST_COSINES)
+
+    def joined(self, regressions: list[Residualiser], z: Points) -> "PortableFunctions":
+        """With what these have learnt on a sample, less each function that the others span."""
+        every = replace(self, learnt=tuple((each.encoding, each.accepted) for each in regressions))
+        gram = crossprod(unit_length(every(z, self.table(z))))
+        _, pivots, rank, _ = lapack.dpstrf(gram, tol=DEPENDENT)
+        return replace(every, kept=np.sort(pivots[:rank] - 1)) if rank < len(gram) else every
 
     @property
     def strata(self) -> int:
         """The number of strata, some of which may be empty."""
         return prod(self.levels[at] for at in self.crossed)
 
-    def places(self, z: Points) -> Places:
-        """Any rows, prepared for these functions."""
-        parts = [warp(column) for warp, column in zip(self.warps, z.coordinates, strict=True)]
-        for codes, count in zip(z.nominal, self.levels, strict=True):
-            marked = range(count == 2, count if count <= MOST_INDICATED else 0)
-            parts += [((codes == k) * count - 1) / np.sqrt(count - 1) for k in marked]
+    def stratum(self, z: Points) -> Integers:
+        """That of each of these rows."""
         strata = np.zeros(z.n, np.intp)
         for at in self.crossed:
             strata = strata * self.levels[at] + z.nominal[at]
-        return Places(z, cbind([np.empty((z.n, 0)), *parts]), z.width, strata)
+        return strata
 
-    def __call__(self, places: Places) -> Floats:
-        curves = map(cosines, places.inputs.T, self.lengths)
-        rest = (function(places) for function in self.others)
-        return cbind([places.inputs[:, :0], *curves, *rest])
+    def table(self, z: Points) -> MixedTable:
+        """Any rows, on the scale that the learners see."""
+        columns = (warp(column) for warp, column in zip(self.warps, z.coordinates, strict=True))
+        return MixedTable(cbind([np.empty((z.n, 0)), *columns]), z.nominal)
 
-    def span(self, places: Places) -> Projection:
-        """Theirs, on some rows of the sample."""
-        return Projection(places.points.n, dense_codes(places.strata)).extended(self(places))
-
-    def learnt(self, places: Places, targets: Floats, growth: float) -> "PortableFunctions":
-        """With what the learners find that z predicts of the targets.
-
-        Series are lengthened by ``growth``, for the rows outside the sample.
-        """
-        if not places.width or not (task := self._task(places, targets)):
-            return self
-        lengths, gain = [], 0.0
-        for column, length in zip(places.inputs.T, self.lengths, strict=False):
-            checkpoint()
-            series = SeriesEstimator.of(additive_basis(column[:, None], 2 * length + 12), task)
-            found = series.propose_in_full(task, growth)
-            lengths.append(max(length, found.count * (found.gain > LEAST_GAIN)))
-            gain = max(gain, found.gain)
-        longer = replace(self, lengths=lengths)._with_curves(places, targets, growth)
-        if places.inputs.shape[1] == 1:
-            return longer
-        for target in targets.T[:MOST_TARGETS]:
-            longer = longer._with_interactions(places, target[:, None], growth, gain > CLEAR_GAIN)
-        return longer
-
-    def _task(self, places: Places, targets: Floats) -> Task | None:
-        checkpoint()
-        span = self.span(places)
-        left = span.residuals(targets)
-        kept = squares(left) > 1e-12 * squares(targets)
-        budget = min((span.n - span.df) // 4, MOST_PROPOSED)
-        if budget < 2 * FEWEST_COSINES or not kept.any():
-            return None
-        task = Task(places.inputs[:, :MOST_COLUMNS], slice(None), span, left, targets, budget)
-        return task.with_residuals(left[:, kept], targets[:, kept])
-
-    def _with_curves(self, places: Places, targets: Floats, growth: float) -> "PortableFunctions":
-        """With a curve for each level of a factor, along those columns where that pays."""
-        factors = [at for at, count in enumerate(self.levels) if count <= MOST_CURVES]
-        if not factors or not (task := self._task(places, targets)):
-            return self
-        found: list[Function] = []
-        for at, along in ((at, k) for at in factors for k in range(min(places.width, 8))):
-            checkpoint()
-            basis = basis_by_level(places.inputs[:, along], dense_codes(places.points.nominal[at]))
-            if basis.stride <= task.df_budget:
-                curves = SeriesEstimator.of(basis, task).propose_in_full(task, growth)
-                curve = partial(_curves, along, curves.count // basis.stride, at, self.levels[at])
-                found += [curve] * (curves.gain > LEAST_GAIN)
-        return replace(self, others=(*self.others, *found))
-
-    def _with_interactions(
-        self, places: Places, target: Floats, growth: float, is_curved: bool
-    ) -> "PortableFunctions":
-        """With products of columns, and for a plainly curved effect with trees and a network.
-
-        Each is kept unless another gains far more, since coefficients cost next to nothing here.
-        """
-        if not (task := self._task(places, target)):
-            return self
-        found = [TensorProducts(task).propose_in_full(task, growth)]
-        if is_curved or found[0].gain > CLEAR_GAIN:
-            *_, trees = islice(rules(task), TREE_ROUNDS)
-            found += [trees, network(task, max(found[0].gain, trees.gain))]
-        least = max(LEAST_GAIN, *(proposal.gain / 2 for proposal in found))
-        taken = [_portable(proposal) for proposal in found if proposal.gain > least]
-        return replace(self, others=(*self.others, *taken))
-
-
-def _portable(proposal: Proposal) -> Function:
-    """A learner's functions, which are bound to the sample's inputs, freed of those."""
-    assert isinstance(proposal.functions, partial)
-    return partial(_proposed, proposal.functions.func, proposal.functions.args[1:])
-
-
-def _proposed(function: Callable[..., Floats], learnt: tuple[object, ...], at: Places) -> Floats:
-    return function(at.inputs[:, :MOST_COLUMNS], *learnt, slice(None))
-
-
-def _indicators(factor: int, levels: int, places: Places) -> Floats:
-    return indicators(places.points.nominal[factor], levels=levels)
-
-
-def _warped(column: int, warp: Warp, places: Places) -> Floats:
-    return warp(places.points.coordinates[column])
-
-
-def _curves(column: int, length: int, factor: int, levels: int, places: Places) -> Floats:
-    return products(cosines(places.inputs[:, column], length), _indicators(factor, levels, places))
+    def __call__(self, z: Points, table: MixedTable) -> Floats:
+        parts = [cosines(column, self.cosines) for column in table.columns.T]
+        parts += [warp(z.coordinates[at]) for at, warp in self.plain.items()]
+        for at in sorted(set(range(len(self.levels))) - set(self.crossed)):
+            parts.append(indicators(z.nominal[at], levels=self.levels[at]))
+        for encoding, functions in self.learnt:
+            places = encoding(table)
+            parts += [function(places) for function in functions]
+        return cbind([np.empty((z.n, 0)), *parts])[:, self.kept]
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,7 +172,7 @@ class Moments:
         rooted = values if mass is None else values * np.sqrt(mass)[:, None]
         self.gram[:] += crossprod(rooted)
         mass = spelt_out(mass, len(cells))
-        _add_by_cell(np.ascontiguousarray(values.T), cells, mass, self.totals)
+        add_by_cell(np.ascontiguousarray(values.T), cells, mass, self.totals)
         self.sizes[:] += np.bincount(cells, mass, len(self.sizes))
         return self
 
@@ -294,10 +195,3 @@ class Moments:
         return Fit(
             slopes, means[k:] - slopes.T @ means[:k], scatter, k + int((self.sizes > 0).sum())
         )
-
-
-@compiled
-def _add_by_cell(columns: Floats, cells: Integers, mass: Floats, totals: Floats) -> None:
-    for j in range(len(columns)):
-        for i in range(len(cells)):
-            totals[j, cells[i]] += mass[i] * columns[j, i]

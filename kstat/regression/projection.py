@@ -1,6 +1,6 @@
 """Least squares on a basis that grows. Each column holds a function's values on the rows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,12 +12,16 @@ from kstat.arrays import Floats, Integers
 from kstat.codes import stratum_means, summing_matrix
 from kstat.kernels import scaling
 from kstat.masses import mean, weighed
-from kstat.runtime import require_memory, spans
+from kstat.runtime import checkpoint, compiled, require_memory, spans
 
 # A function of unit length adds nothing if less than this much of its square is new.
 DEPENDENT = 1e-9
 MOST_ERROR = 1e-9
 MERGED_VALUES, CACHED_VALUES = 2**19, 2**17
+CHUNK_ROWS = 4096
+
+# Makes a new array of some functions on these rows.
+OnRows = Callable[[slice], Floats]
 
 # A residual may be far smaller than its column, so only an exact constant counts as flat.
 standardised = partial(scaling.standardised, flat=0.0)
@@ -53,6 +57,31 @@ def unit_length(functions: Floats, out: Floats | None = None) -> Floats:
     return np.asarray(np.multiply(functions, (squares(functions) + 1e-300) ** -0.5, out))
 
 
+def chunks(n: int) -> Iterator[slice]:
+    """As many rows at a time as keep a few hundred functions in the cache."""
+    for rows in spans(n, CHUNK_ROWS):
+        checkpoint()
+        yield rows
+
+
+def on_all(functions: OnRows, n: int) -> Floats:
+    """The functions on all n rows."""
+    width = functions(slice(1)).shape[1]
+    require_memory(16 * width * n, "the regression on z", "test fewer rows")
+    out = np.empty((n, width), order="F")
+    for rows in chunks(n):
+        out[rows] = functions(rows)
+    return out
+
+
+@compiled
+def add_by_cell(columns: Floats, cells: Integers, mass: Floats, totals: Floats) -> None:
+    """Add each function's sum in each cell to ``totals``. Both have a row for each function."""
+    for j in range(len(columns)):
+        for i in range(len(cells)):
+            totals[j, cells[i]] += mass[i] * columns[j, i]
+
+
 @dataclass(frozen=True, eq=False)
 class Projection:
     """The span of the strata's indicators and of orthonormal ``blocks`` centred within strata.
@@ -70,7 +99,7 @@ class Projection:
     @cached_property
     def basis(self) -> Floats:
         """The blocks in one array."""
-        return cbind([np.empty((self.n, 0)), *self.blocks])
+        return cbind([np.empty((self.n, 0)), *self._all_blocks()])
 
     @cached_property
     def width(self) -> int:
@@ -115,7 +144,7 @@ class Projection:
         pieces = summing_matrix(units, self.weigh(residual))
         strata = np.zeros(self.n, dtype=np.intp) if self.strata is None else self.strata
         means = pieces @ summing_matrix(strata, self._totals**-0.5).T
-        overlap = cbind([np.empty((means.shape[0], 0)), *(pieces @ b for b in self.blocks)])
+        overlap = cbind([np.empty((means.shape[0], 0)), *(pieces @ b for b in self._all_blocks())])
         taken = np.vecdot(overlap, self._coefficients(overlap.T).T) + (means**2).sum(axis=1)
         return np.asarray(taken / (np.bincount(units, self.weigh(residual**2)) + 1e-300))
 
@@ -132,7 +161,7 @@ class Projection:
         """What the span leaves of the functions. ``out`` may be the functions."""
         out = self.centred(functions, out)
         ends = np.cumsum([block.shape[1] for block in self.blocks], dtype=np.intp)
-        by_block = np.split(self._coefficients(self._overlap(out)), ends)
+        by_block = np.split(self._overlap(out), ends)
         for rows in spans(self.n, max(4096, CACHED_VALUES * self.n // max(out.size, 1))):
             for coefficients, block in zip(by_block, self.blocks, strict=False):
                 out[rows] -= combine(block[rows], coefficients)
@@ -169,6 +198,9 @@ class Projection:
         whitening[pivots[:rank] - 1] = lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=1)[0].T
         return combine(functions, whitening), float(factor[rank - 1, rank - 1] ** 2)
 
+    def _all_blocks(self) -> Iterable[Floats]:
+        return self.blocks
+
     def _overlap(self, functions: Floats) -> Floats:
         nothing, functions = np.empty((0, *functions.shape[1:])), self.weigh(functions)
         return np.concatenate([nothing, *(crossprod(functions, b).T for b in self.blocks)])
@@ -179,29 +211,63 @@ class Projection:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NormalEquations(Projection):
-    """A span grown on many rows, where making its blocks orthonormal would take most of the time.
+    """A span grown on many rows, from the blocks of an orthonormal ``base`` and further ``parts``.
 
-    ``gram`` holds the blocks' inner products. The ``ridge`` leaves out what ``Projection`` would
-    find dependent.
+    To make the parts orthonormal would take most of the time, and to hold them most of the memory.
+    So each pass over the rows evaluates them anew. ``gram`` holds the inner products of all the
+    functions once they are centred, and ``means`` their means in each stratum. The ``ridge`` leaves
+    out what ``Projection`` would find dependent.
     """
 
     base: Projection
+    parts: tuple[OnRows, ...] = ()
     gram: Floats
+    means: Floats
     ridge: Floats
 
     @classmethod
     def of(cls, base: Projection) -> "NormalEquations":
         """Start from an orthonormal span."""
-        gram, ridge = np.eye(base.width), np.zeros(base.width)
-        return cls(base.n, base.strata, base.blocks, base=base, gram=gram, ridge=ridge)
+        k = base.width
+        gram, means, ridge = np.eye(k), np.zeros((k, base.df - k)), np.zeros(k)
+        return cls(base.n, base.strata, base.blocks, base=base, gram=gram, means=means, ridge=ridge)
 
-    def absorbing(self, functions: Floats) -> "NormalEquations":
-        """The span with these functions too, which it keeps and centres in place."""
-        ridge = np.concatenate([self.ridge, DEPENDENT * squares(functions) + 1e-300])
-        new = self.centred(functions, out=functions)
-        across = self._overlap(new)
-        gram = np.block([[self.gram, across], [across.T, crossprod(new)]])
-        return replace(self, blocks=(*self.blocks, new), gram=gram, ridge=ridge)
+    def absorbing(self, functions: OnRows) -> "NormalEquations":
+        """The span with these functions too."""
+        k, strata = functions(slice(1)).shape[1], self.strata
+        sums, totals = np.zeros((self.width + k, k)), np.zeros((k, self.means.shape[1]))
+        for rows in chunks(self.n):
+            new = functions(rows)
+            sums += np.concatenate([crossprod(each, new) for each in (*self._on(rows), new)])
+            if strata is None:
+                totals[:, 0] += new.sum(axis=0)
+            else:
+                add_by_cell(np.ascontiguousarray(new.T), strata[rows], np.ones(len(new)), totals)
+        ridge = np.concatenate([self.ridge, DEPENDENT * sums[self.width :].diagonal() + 1e-300])
+        means = np.vstack(
+            [self.means, totals / (self.n if strata is None else np.bincount(strata))]
+        )
+        across, own = np.split(sums - means @ totals.T, [self.width])
+        gram = np.block([[self.gram, across], [across.T, own]])
+        return replace(self, parts=(*self.parts, functions), gram=gram, means=means, ridge=ridge)
+
+    def residuals(self, functions: Floats, out: Floats | None = None) -> Floats:
+        """What the span leaves of the functions. ``out`` may be the functions."""
+        out = self.centred(functions, out)
+        overlap = np.zeros((self.width, *out.shape[1:]))
+        for rows in chunks(self.n):
+            overlap += np.concatenate([crossprod(out[rows], each).T for each in self._on(rows)])
+        coefficients = self._coefficients(overlap)
+        for rows in chunks(self.n):
+            start = 0
+            for each in self._on(rows):
+                out[rows] -= combine(each, coefficients[start : (start := start + each.shape[1])])
+        return self.centred(out, out)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of functions in the blocks and the parts."""
+        return len(self.gram)
 
     @cached_property
     def df(self) -> int:
@@ -218,6 +284,13 @@ class NormalEquations(Projection):
     @cached_property
     def _factor(self) -> Floats:
         return np.asarray(linalg.cholesky(self.gram + np.diag(self.ridge), lower=True))
+
+    def _on(self, rows: slice) -> Iterator[Floats]:
+        yield from (block[rows] for block in self.blocks)
+        yield from (part(rows) for part in self.parts)
+
+    def _all_blocks(self) -> Iterable[Floats]:
+        return (*self.blocks, *(self.centred(on_all(part, self.n)) for part in self.parts))
 
     def _coefficients(self, overlap: Floats) -> Floats:
         return np.asarray(linalg.cho_solve((self._factor, True), overlap, check_finite=False))

@@ -5,8 +5,9 @@ by about √n times the mean product of their biases. Shrinkage leaves the same 
 So a learner only proposes functions of z, and least squares removes them in full.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import are_levels, by_first_row, dense_codes
 from kstat.errors import KstatError
 from kstat.kernels.pca import leading_axes, principal_axes
-from kstat.regression.bases import Basis, additive_basis, principal_components, radial_basis
+from kstat.regression.bases import Basis, Places, cosines, principal_components, radial_basis
 from kstat.regression.covariates import LABEL_ALPHA, lack_of_fit_pvalue
 from kstat.regression.network import network
 from kstat.regression.projection import (
@@ -23,6 +24,7 @@ from kstat.regression.projection import (
     cbind,
     combine,
     crossprod,
+    on_all,
     row_squares,
     squares,
     standardised,
@@ -31,9 +33,9 @@ from kstat.regression.projection import (
 from kstat.regression.selection import Proposal, Task, TrainingData, forward_selection, highest
 from kstat.regression.series import SeriesEstimator, StepwiseSeries
 from kstat.regression.trees import Rules, rules
-from kstat.runtime import checkpoint, require_memory
+from kstat.runtime import checkpoint
 
-# The functions on all rows are held in memory: about 2 GB of them at most.
+# The most values of the functions on all rows. Under weights they are held, and take 2 GB.
 MOST_VALUES = 2.5e8
 EXACT_FIT, FLAT_FIT = 1e-22, 1e-6
 # Set by judgement, down to MOST_LINK_LEVERAGE; conditional-rough and -varied check them.
@@ -50,6 +52,8 @@ STRONG_SHARE = 0.7
 # The rest were tuned on the panel conditional-learned.
 # Series that gain less may be chance, and call up no costly learner: on all rows, and on a sample.
 CLEAR_GAIN, CLEAR_GAIN_IF_SAMPLED = 8, 16
+# On a sample, the series stop at about so many functions until they have beaten their rivals.
+BRIEF = 100
 # Trees and networks need so many degrees of freedom, and so much gain beyond chance.
 LEAST_SPARE, LEAST_GAIN = 50, 5
 # A gain of this much for each row leaves only rounding errors.
@@ -91,7 +95,7 @@ class Residualiser:
     This one is ``regressor="linear"``: it keeps levels and slopes, and of a wide z picks those that
     matter. Subclasses add to the span in ``learn``. ``guide`` is the response's main function, and
     ``importance`` weighs the ``inputs`` by what they were found to explain, if anything was.
-    ``complexity`` counts the functions added, and half of what their search gains by chance.
+    ``complexity`` counts the functions ``accepted``, and half of what their search gains by chance.
 
     Under weights w the span is fitted by weighted least squares, and the learners see its
     ``unweighted`` twin. A weighted residual r leaves wr orthogonal to that twin, and z predicts wr
@@ -99,7 +103,11 @@ class Residualiser:
     """
 
     def __init__(self, data: TrainingData, guide: Floats) -> None:
-        self.data, self.guide, self.inputs = data, guide, data.inputs(guide)
+        self.data, self.guide, self.encoding = data, guide, data.encoding(guide)
+        self._places = self.encoding(data.table)
+        self.inputs = self._places.inputs
+        self.accepted: list[Callable[[Places], Floats]] = []
+        self._sample_places = self._places.take(data.sample)
         self.importance: Floats | None = None
         self.complexity = self._clustering = 0.0
         self.span, self.unweighted = data.z.weighted_span, data.z.span
@@ -134,7 +142,7 @@ class Residualiser:
         residuals, targets = residuals[:, unfitted], targets[:, unfitted]
         effects = self._design_effects(residuals)
         screening = self.data.screening_penalty(self.inputs.shape[1])
-        task = Task(self.inputs, sample, span, residuals, targets, 0, *effects, screening)
+        task = Task(self._sample_places, span, residuals, targets, 0, *effects, screening)
         task = replace(
             task, df_budget=min(self._most - span.df, max(int(0.9 * task.df_residual), 1))
         )
@@ -162,19 +170,24 @@ class Residualiser:
     def _accept(self, proposal: Proposal, extended: Projection | None = None) -> None:
         """Add the functions to the span. The sample's span with them may be known already."""
         z, before = self.data.z, self._sample_span
-        require_memory(16 * proposal.count * z.n, "the regression on z", "test fewer rows")
-        self._sample_span = extended or before.extended(proposal.functions(self.data.sample))
+        functions, places = proposal.functions, self._places
+
+        def on_rows(rows: slice) -> Floats:
+            return functions(places.take(rows))
+
+        self.accepted.append(functions)
+        self._sample_span = extended or before.extended(proposal.functions(self._sample_places))
         self.complexity += self._sample_span.df - before.df + proposal.search_penalty / 2
         if z.m == z.n:
             self.unweighted = self._sample_span
         else:
             span = self.unweighted
             equations = span if isinstance(span, NormalEquations) else NormalEquations.of(span)
-            self.unweighted = equations.absorbing(proposal.on_all(z.n))
+            self.unweighted = equations.absorbing(on_rows)
         if z.weights is None:
             self.span = self.unweighted
         else:
-            self.span = self.span.extended(proposal.on_all(z.n))
+            self.span = self.span.extended(on_all(on_rows, z.n))
 
     def _select_columns(self, task: Task) -> None:
         """Forward selection among z's columns and their leading principal components.
@@ -184,11 +197,12 @@ class Residualiser:
         """
         columns = standardised(self.data.with_indicators())
         columns = cbind([columns, principal_components(columns, task.df_budget // 8 + 1)])
-        scores = np.square(crossprod(columns[task.sample], task.residuals)).max(axis=1)
+        scores = np.square(crossprod(columns[self.data.sample], task.residuals)).max(axis=1)
         columns = columns[:, highest(scores, 2000, decimals=6)]
         cost = max(COLUMN_PENALTY * np.log(columns.shape[1] * task.residuals.shape[1]), 2)
         task = replace(task, df_budget=task.df_budget // 2)
-        taken = forward_selection(task, columns[task.sample], np.full(columns.shape[1], cost))[0]
+        costs = np.full(columns.shape[1], cost)
+        taken = forward_selection(task, columns[self.data.sample], costs)[0]
         if taken:
             self._accept(Proposal.of(columns[:, taken], cost * len(taken)))
 
@@ -205,16 +219,18 @@ class LearnedResidualiser(Residualiser):
         z = self.data.z
         if self.span.df > z.span.df:
             self._follow_link(targets)
-        clear = CLEAR_GAIN if z.m == z.n else CLEAR_GAIN_IF_SAMPLED
+        clear, most = (CLEAR_GAIN_IF_SAMPLED, BRIEF) if z.growth > 1 else (CLEAR_GAIN, np.inf)
         goes_on, start = False, self._sample_span.df
         for _ in range(MOST_ROUNDS):
             task = self._task(targets)
-            smooth = self._smooth(targets, task) if task else None
+            smooth = self._smooth(targets, task, most) if task else None
             if not task or not (goes_on or (smooth and smooth.gain > clear)):
                 if smooth:
                     self._accept(smooth, smooth.span)
                 break
-            goes_on = self._compete(task, smooth)
+            is_cut = smooth and smooth.count > 0.8 * most
+            in_full = partial(self._smooth, targets, task) if is_cut else None
+            goes_on, most = self._compete(task, smooth, in_full), np.inf
         self._saturate(targets, start)
         self._follow_gradient(targets)
 
@@ -238,16 +254,26 @@ class LearnedResidualiser(Residualiser):
 
     def _link(self) -> Basis | None:
         """Cosines along the guide's fitted values, as in a single-index model."""
-        span = self.span
-        if not self._fit or self._fit[0] is not span:
-            self._fit = span, span.fitted(self.guide)
+        if self.data.z.population:
+            return None
+        span, guide, sample = self.span, self.guide, self._sample_places
+        own = span if span.n == self._sample_span.n else self._sample_span
+        if not self._fit or self._fit[0] is not own:
+            self._fit = own, own.fitted(guide[self.data.sample])
         fitted = self._fit[1]
         # In a balanced design the fit is flat but for rounding errors, which betray the guide.
         if fitted.std() < FLAT_FIT:
             return None
         if span.df > MOST_LINK_LEVERAGE * span.n and are_levels(self.guide, 2):
             return None
-        return additive_basis(standardised(fitted)[:, None], min(12, span.n // 8), 24)
+        index = standardised(fitted)
+        # The sample's fit decides on the link. That on all rows is made only once it is taken.
+        whole = cache(lambda: index if own is span else standardised(span.fitted(guide)))
+
+        def first(count: int, places: Places) -> Floats:
+            return cosines(index if places is sample else whole()[places.rows], count)
+
+        return Basis(first, min(12, span.n // 8), 24)
 
     def _follow_link(self, targets: Floats) -> None:
         if (task := self._task(targets)) and (link := self._link()):
@@ -255,19 +281,26 @@ class LearnedResidualiser(Residualiser):
             if series.propose(task).gain > 2 + 1.5 * np.log(targets.shape[1]):
                 self._accept(series.propose_in_full(task, 1.0))
 
-    def _smooth(self, targets: Floats, task: Task) -> Proposal | None:
+    def _smooth(self, targets: Floats, task: Task, most: float = np.inf) -> Proposal | None:
         self._series = self._series or StepwiseSeries(self.data, task)
-        return self._series.propose(task, self._link(), partial(self._task, targets))
+        return self._series.propose(task, self._link(), partial(self._task, targets), most)
 
-    def _compete(self, task: Task, smooth: Proposal | None) -> bool:
+    def _compete(
+        self, task: Task, smooth: Proposal | None, in_full: Callable[[], Proposal | None] | None
+    ) -> bool:
         """Take the best proposal, and each of the others that still adds to it.
 
-        Returns whether another round is due even if the series find nothing more.
+        Series that were cut short are made ``in_full`` if they win, and else left to the next
+        round. Returns whether that round is due even if the series find nothing more.
         """
         is_first = self.importance is None
         task, fits, importance = _rival_fits(task, smooth, self.data, is_first)
         if not fits:
             return False
+        if in_full and fits[0].proposal is smooth:
+            fits[0] = _RivalFit.of(in_full() or fits[0].proposal, task)
+        elif in_full:
+            fits = [fit for fit in fits if fit.proposal is not smooth]
         best, *others = fits
         self._accept(best.proposal, best.span)
         for other in others:
@@ -307,7 +340,7 @@ class CrossFittedResidualiser(LearnedResidualiser):
             if task := self._task(target[:, None]):
                 predictions = self._predictions(target)
                 # Predictions that run against the residuals only betray the fold left out.
-                if predictions[task.sample] @ task.residuals[:, 0] > 1e-6:
+                if predictions[self.data.sample] @ task.residuals[:, 0] > 1e-6:
                     self._accept(Proposal.of(predictions[:, None]))
         super().learn(targets)
 
@@ -357,7 +390,7 @@ class _RivalFit:
 
     @classmethod
     def of(cls, proposal: Proposal, task: Task) -> "_RivalFit":
-        span = proposal.span or task.span.extended(proposal.functions(task.sample))
+        span = proposal.span or task.span.extended(proposal.functions(task.places))
         basis, residual = span.basis[:, task.span.width :], task.residuals[:, 0]
         coordinates, leverage, count = residual @ basis, row_squares(basis), basis.shape[1]
         noise = (residual - basis @ coordinates) ** 2 / np.maximum(1 - leverage, 0.2)
@@ -412,7 +445,7 @@ def _still_adds(task: Task, proposal: Proposal) -> bool:
     """Whether a proposal pays after a better one has been taken."""
     if proposal.count > task.df_budget:
         return False
-    left = task.span.residuals(unit_length(proposal.functions(task.sample)))
+    left = task.span.residuals(unit_length(proposal.functions(task.places)))
     gram, overlaps = crossprod(left), task.residuals[:, 0] @ left
     share = overlaps @ np.linalg.solve(gram + 1e-9 * np.eye(len(gram)), overlaps)
     return bool(task.gain(share, proposal.count) - proposal.search_penalty > 2 * LEAST_GAIN)
@@ -424,11 +457,12 @@ def _joint_proposals(
     """A network on the relevant columns, and Gaussian kernels if those are fewer than all."""
     if len(relevant) == 1:
         return []
-    task, proposals = replace(task, inputs=task.inputs[:, relevant]), []
+    task, proposals = replace(task, places=task.places.along(relevant)), []
     if 1 < relevant.sum() < len(relevant):
-        radial = SeriesEstimator.of(radial_basis(task.inputs, data.shuffled), task)
-        proposals.append(radial.propose_in_full(task, data.growth))
-    return [*proposals, network(task, max([rival, *(proposal.gain for proposal in proposals)]))]
+        radial = SeriesEstimator.of(radial_basis(task.inputs[data.landmarks]), task)
+        proposals.append(radial.propose_in_full(task, data.z.growth))
+    proposals.append(network(task, max([rival, *(proposal.gain for proposal in proposals)])))
+    return [proposal.along(relevant) for proposal in proposals]
 
 
 def _best_explained(task: Task, span: Projection) -> Task:

@@ -12,13 +12,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import indicators
 from kstat.kernels.points import Rows
+from kstat.regression.bases import Places
 from kstat.regression.canonical import MixedTable, canonical, row_key
-from kstat.regression.covariates import Covariates, series_growth
+from kstat.regression.covariates import Covariates
 from kstat.regression.projection import (
-    CACHED_VALUES,
     DEPENDENT,
     Projection,
     cbind,
@@ -27,7 +27,6 @@ from kstat.regression.projection import (
     standardised,
     unit_length,
 )
-from kstat.runtime import checkpoint, spans
 
 # The most columns that learners see, and that are screened in pairs. A factor of more levels than
 # MOST_INDICATED is one column, of its levels' means. Set by judgement; the panel
@@ -35,6 +34,8 @@ from kstat.runtime import checkpoint, spans
 MOST_COLUMNS, MOST_PAIRED, MOST_INDICATED = 32, 1000, 8
 # The share of the screening's scores that look for more than a slope.
 CURVED_SHARE = 0.7
+# Centres of kernels are taken from so many rows, which also show whether a column is binary.
+LANDMARKS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +69,17 @@ class TrainingData:
     @cached_property
     def sample(self) -> Rows:
         """The rows on which functions are chosen, before they are fitted on all."""
-        return slice(None) if self.z.m == self.z.n else np.sort(self.shuffled)
+        return slice(None) if self.z.m == self.z.n else self.shuffled
+
+    @cached_property
+    def landmarks(self) -> Rows:
+        """The places within the sample of the first few shuffled rows."""
+        return self.shuffled[:LANDMARKS] if self.z.m == self.z.n else slice(LANDMARKS)
 
     @cached_property
     def sample_span(self) -> Projection:
         """The linear span on those rows."""
         return self.z.span if self.z.m == self.z.n else self.z.linear_span(self.sample)
-
-    @property
-    def growth(self) -> float:
-        """The `series_growth` from the sample to all rows."""
-        return series_growth(self.z.n, self.z.m)
 
     def oriented(self, functions: Floats) -> Floats:
         """Functions whose signs were arbitrary, with signs that follow from their values."""
@@ -92,22 +93,39 @@ class TrainingData:
         """What each of the best k of p columns gains by chance: about 2·log(p/k), mostly curved."""
         return float(CURVED_SHARE * 2 * np.log(max(self.table.columns.shape[1] / max(kept, 1), 1)))
 
-    def inputs(self, target: Floats) -> Floats:
-        """Standardised columns to learn the target from: all, or those that pass a screening."""
-        parts = [self.table.columns]
+    def encoding(self, target: Floats) -> "Encoding":
+        """Standardised inputs to learn the target from: all, or those that pass a screening."""
+        levels: list[Floats] = []
         for codes in self.table.factors:
-            if codes.max() < MOST_INDICATED:
-                parts.append(standardised(indicators(codes)[:, int(codes.max() == 1) :]))
+            sizes = np.bincount(codes)
+            if len(sizes) <= MOST_INDICATED:
+                values = np.eye(len(sizes))[:, int(len(sizes) == 2) :]
             else:
-                means = np.bincount(codes, target) / np.bincount(codes)
-                parts.append(standardised(means[codes]) * (means.std() > 1e-9))
-        inputs = cbind(parts) if self.table.factors else parts[0]
+                values = (np.bincount(codes, target) / sizes)[:, None]
+                values *= values.std() > 1e-9
+            values = values - sizes @ values / len(codes)
+            levels.append(values / np.sqrt(sizes @ values**2 / len(codes) + 1e-300))
         most = min(MOST_COLUMNS, max(self.z.m // 12, 4))
-        if inputs.shape[1] <= most:
-            return inputs
-        left = standardised(self.sample_span.residuals(target[self.sample]))
-        scores = screening_scores(inputs[self.sample], standardised(target[self.sample]), left)
-        return np.asarray(inputs[:, np.sort(highest(scores, most, decimals=6))])
+        if self.table.columns.shape[1] + sum(values.shape[1] for values in levels) <= most:
+            return Encoding(levels)
+        inputs, target = Encoding(levels)(self.table).inputs[self.sample], target[self.sample]
+        left = standardised(self.sample_span.residuals(target))
+        scores = screening_scores(inputs, standardised(target), left)
+        return Encoding(levels, np.sort(highest(scores, most, decimals=6)))
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The inputs are those ``kept`` of z's columns and of functions of its factors' ``levels``."""
+
+    levels: list[Floats]
+    kept: Integers | None = None
+
+    def __call__(self, table: MixedTable) -> Places:
+        coded = [values[codes] for values, codes in zip(self.levels, table.factors, strict=True)]
+        inputs = np.asfortranarray(cbind([table.columns, *coded]) if coded else table.columns)
+        inputs = inputs if self.kept is None else inputs[:, self.kept]
+        return Places(inputs, table.columns, table.factors)
 
 
 def highest(scores: Floats, count: int, decimals: int = 9) -> Integers:
@@ -131,16 +149,14 @@ def screening_scores(inputs: Floats, target: Floats, left: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Residuals of unit length on the ``sample``, for at most ``df_budget`` functions to fit.
+    """Residuals of unit length at some ``places``, for at most ``df_budget`` functions to fit.
 
-    ``inputs`` are z's columns on all rows. The ``residuals`` are what ``span`` leaves of the
-    ``targets``. Rows in clusters count as fewer, by the ``design_effect``, and a function of z
-    that is constant in clusters uses up several rows. Inputs that passed a screening on the same
-    rows each gain ``screening_penalty`` by chance.
+    The ``residuals`` are what ``span`` leaves of the ``targets``. Rows in clusters count as fewer,
+    by the ``design_effect``, and a function of z that is constant in clusters uses up several rows.
+    Inputs that passed a screening on the same rows each gain ``screening_penalty`` by chance.
     """
 
-    inputs: Floats
-    sample: Rows
+    places: Places
     span: Projection
     residuals: Floats
     targets: Floats
@@ -148,6 +164,11 @@ class Task:
     design_effect: float = 1.0
     rows_a_function: float = 1.0
     screening_penalty: float = 0.0
+
+    @property
+    def inputs(self) -> Floats:
+        """The columns to learn from."""
+        return self.places.inputs
 
     @property
     def df_residual(self) -> float:
@@ -174,13 +195,13 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """``functions(rows)`` makes a new array of ``count`` functions of z.
+    """``functions(places)`` makes a new array of ``count`` functions of z.
 
     ``search_penalty`` is what the search for them gains on pure noise; ``gain`` is net of it. The
     task's ``span`` with these functions added is kept, if the learner had to find it.
     """
 
-    functions: Callable[[Rows], Floats]
+    functions: Callable[[Places], Floats]
     count: int
     gain: float
     search_penalty: float = 0.0
@@ -189,15 +210,12 @@ class Proposal:
     @classmethod
     def of(cls, values: Floats, search_penalty: float = 0.0) -> "Proposal":
         """Functions that are known on all rows, and need not compete."""
-        return cls(lambda rows: values[rows].copy("F"), values.shape[1], 0.0, search_penalty)
+        return cls(lambda at: values[at.rows].copy("F"), values.shape[1], 0.0, search_penalty)
 
-    def on_all(self, n: int) -> Floats:
-        """The functions on all n rows, made from as many at a time as stay in the cache."""
-        out = np.empty((n, self.functions(slice(1)).shape[1]), order="F")
-        for rows in spans(n, max(2048, CACHED_VALUES // max(out.shape[1], 1))):
-            checkpoint()
-            out[rows] = self.functions(rows)
-        return out
+    def along(self, inputs: Booleans) -> "Proposal":
+        """For functions that were learnt from only these inputs."""
+        functions = self.functions
+        return replace(self, functions=lambda places: functions(places.along(inputs)))
 
 
 def forward_selection(task: Task, candidates: Floats, costs: Floats) -> tuple[list[int], float]:

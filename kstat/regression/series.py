@@ -17,9 +17,8 @@ from scipy.linalg import lapack
 
 from kstat.arrays import Floats
 from kstat.codes import are_levels
-from kstat.kernels.points import Rows
 from kstat.regression import bases
-from kstat.regression.bases import Basis
+from kstat.regression.bases import Basis, Places
 from kstat.regression.projection import (
     DEPENDENT,
     Projection,
@@ -59,40 +58,49 @@ class StepwiseSeries:
     """The best series, then the best for what that leaves, and so on, as one span grows."""
 
     def __init__(self, data: TrainingData, task: Task) -> None:
-        self._growth = data.growth
-        few = task.inputs[data.shuffled[:500]]
-        self._curved = task.inputs[:, [not are_levels(values, 2) for values in few.T]]
+        self._growth = data.z.growth
+        few = task.inputs[data.landmarks]
+        self._curved = [at for at, values in enumerate(few.T) if not are_levels(values, 2)]
         self._series = [SeriesEstimator.of(basis, task) for basis in self._bases(data, task)]
         self._products = [TensorProducts(task)] if task.inputs.shape[1] > 1 else []
 
     def propose(
-        self, task: Task, link: Basis | None, beyond: Callable[[Projection], Task | None]
+        self,
+        task: Task,
+        link: Basis | None,
+        beyond: Callable[[Projection], Task | None],
+        most: float = np.inf,
     ) -> Proposal | None:
-        """None if no series gains. ``beyond`` gives what is left to do for a larger span."""
+        """None if no series gains. ``beyond`` gives what is left to do for a larger span.
+
+        No series is added or lengthened once there are ``most`` functions.
+        """
         self._series = [series.less(task.span) for series in self._series]
         every = self._series + ([SeriesEstimator.of(link, task)] if link else [])
         steps: list[Proposal] = []
         now: Task | None = task
-        span = task.span
-        while now and len(steps) < MOST_STEPS and (step := self._step(now, every)):
-            if (wider := span.extended(step.functions(task.sample))) is span:
+        span, end = task.span, task.span.df + most
+        while now and len(steps) < MOST_STEPS and (step := self._step(now, every, end - span.df)):
+            if (wider := span.extended(step.functions(task.places))) is span:
                 break
             span = wider
             steps.append(step)
+            if span.df >= end:
+                break
             every, now = [series.less(span) for series in every], beyond(span)
         if not steps:
             return None
         return Proposal(
             steps[0].functions
             if len(steps) == 1
-            else lambda rows: cbind(s.functions(rows) for s in steps),
+            else partial(_joined, [step.functions for step in steps]),
             span.df - task.span.df,
             sum(step.gain for step in steps),
             sum(step.search_penalty for step in steps),
             span,
         )
 
-    def _step(self, task: Task, every: list["SeriesEstimator"]) -> Proposal | None:
+    def _step(self, task: Task, every: list["SeriesEstimator"], room: float) -> Proposal | None:
         learners: list[SeriesEstimator | TensorProducts] = [*every, *self._products]
         found = [(learner.propose(task), learner) for learner in learners]
         # The more there is to choose from, the more the best gains by chance.
@@ -103,7 +111,8 @@ class StepwiseSeries:
         found.sort(key=lambda pair: -round(pair[0].gain / (pair[0].count + 3) ** power, 5))
         for proposal, learner in found:
             if _passes_robust_score_test(proposal, task):
-                return learner.propose_in_full(task, self._growth)
+                budget = int(min(task.df_budget, max(room, proposal.count)))
+                return learner.propose_in_full(replace(task, df_budget=budget), self._growth)
         if task.df_budget >= 4 and (cycle := _strongest_cycle(task, self._curved)):
             proposal = SeriesEstimator.of(cycle, task).propose_in_full(task, 1.0)
             return proposal if proposal.gain > least / 2 else None
@@ -111,18 +120,23 @@ class StepwiseSeries:
 
     def _bases(self, data: TrainingData, task: Task) -> list[Basis]:
         curved = self._curved
-        size = min(24 if curved.shape[1] <= 3 else 12, task.span.n // 6)
-        found = [bases.additive_basis(column[:, None], size) for column in curved.T]
-        if curved.shape[1] > 1:
+        size = min(24 if len(curved) <= 3 else 12, task.span.n // 6)
+        found = [bases.additive_basis([at], size) for at in curved]
+        if len(curved) > 1:
             found.append(bases.additive_basis(curved, 5, 48))
         if task.inputs.shape[1] > 1:
-            found.append(bases.radial_basis(task.inputs, data.shuffled))
-        for codes in data.table.factors:
-            found += [bases.basis_by_level(c, codes) for c in data.table.columns.T[:MOST_SLOPED]]
+            found.append(bases.radial_basis(task.inputs[data.landmarks]))
+        sloped = range(min(data.table.columns.shape[1], MOST_SLOPED))
+        for factor, codes in enumerate(data.table.factors):
+            found += [bases.basis_by_level(at, factor, int(codes.max()) + 1) for at in sloped]
         functions = data.z.kernel_functions
         if count := functions.shape[1]:
-            found.append(Basis(lambda k, rows: functions[rows, :k].copy("F"), count, count))
+            found.append(Basis(lambda k, at: functions[at.rows, :k].copy("F"), count, count))
         return [basis for basis in found if basis.stride <= min(task.df_budget, basis.limit)]
+
+
+def _joined(parts: list[Callable[[Places], Floats]], places: Places) -> Floats:
+    return cbind(part(places) for part in parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +155,7 @@ class SeriesEstimator:
     def of(cls, basis: Basis, task: Task) -> "SeriesEstimator":
         """Evaluate the functions that are to be tried."""
         size = max(min(basis.size, basis.limit, task.df_budget) // basis.stride, 1) * basis.stride
-        values = basis.first(size, task.sample)
+        values = basis.first(size, task.places)
         task.span.centred(unit_length(values, out=values), out=values)
         return cls(basis, values, crossprod(values) + DEPENDENT * np.eye(size)).less(task.span)
 
@@ -187,7 +201,7 @@ def _passes_robust_score_test(proposal: Proposal, task: Task) -> bool:
     """Whether the gain survives unequal variances, under which a few noisy rows can fake one."""
     if proposal.gain > max(task.df_residual / 3, CLEAR_GAIN / 2):
         return True
-    left = task.span.residuals(unit_length(proposal.functions(task.sample)))
+    left = task.span.residuals(unit_length(proposal.functions(task.places)))
     # Orthonormalised in their own order, which no rounding error can change.
     gram = crossprod(left) + 100 * DEPENDENT * np.eye(left.shape[1])
     new = combine(left, lapack.dtrtri(np.linalg.cholesky(gram), lower=1)[0].T)
@@ -197,15 +211,16 @@ def _passes_robust_score_test(proposal: Proposal, task: Task) -> bool:
     return bool(scores.sum(axis=0).max() > least)
 
 
-def _strongest_cycle(task: Task, columns: Floats) -> Basis | None:
+def _strongest_cycle(task: Task, curved: list[int]) -> Basis | None:
     """The harmonics of the periodogram's highest peak along any column, if one stands out."""
     residuals = task.residuals[:, :2]
     bins = fft.next_fast_len(2 * task.span.n, real=True)
-    search_penalty = np.log(bins * max(columns.shape[1], 1) * residuals.shape[1])
+    search_penalty = np.log(bins * max(len(curved), 1) * residuals.shape[1])
     best, found = (search_penalty + PEAK_MARGIN) * task.design_effect, None
-    for column in columns.T:
-        low, width = column.min(), np.ptp(column)
-        cells = ((column[task.sample] - low) / width * (bins - 1) + 0.5001).astype(np.intp)
+    for at in curved:
+        column = task.inputs[:, at]
+        low, width = float(column.min()), float(np.ptp(column))
+        cells = ((column - low) / width * (bins - 1) + 0.5001).astype(np.intp)
         for residual in residuals.T:
             # Padding puts a frequency at every half cycle.
             heights = np.abs(fft.rfft(np.bincount(cells, residual), 2 * bins))
@@ -214,7 +229,7 @@ def _strongest_cycle(task: Task, columns: Floats) -> Basis | None:
             if top**2 > best and top > before:
                 vertex = peak + (after - before) / (2 * (2 * top - before - after))
                 best, frequency = top**2, np.pi * vertex * (1 - 1 / bins)
-                found = bases.harmonic_basis((column - low) / width, frequency, search_penalty)
+                found = bases.harmonic_basis(at, low, width, frequency, search_penalty)
     return found
 
 
@@ -231,7 +246,7 @@ class TensorProducts:
         else:
             self._terms += _screened_triples(task)
         self._chance = 2 * np.log(max(len(self._terms), comb(len(columns), 3)))
-        self._values = unit_length(_values(task.inputs, self._terms, task.sample))
+        self._values = unit_length(_values(self._terms, task.places))
 
     def propose(self, task: Task) -> Proposal:
         """Forward selection among the simplest products."""
@@ -245,11 +260,11 @@ class TensorProducts:
         terms = [self._terms[at] for at in places]
         search_penalty = self._chance * len(terms)
         for _ in range(generations if terms else 0):
-            rest = task.beyond(task.span.extended(_values(task.inputs, terms, task.sample)))
+            rest = task.beyond(task.span.extended(_values(terms, task.places)))
             if rest.df_budget < 1 or share > 1 - 1e-12:
                 break
             adjacent = _adjacent(terms, task.inputs.shape[1])
-            values = unit_length(_values(task.inputs, list(adjacent), task.sample))
+            values = unit_length(_values(list(adjacent), task.places))
             costs = ADJACENT_COST / growth + np.array(list(adjacent.values()))
             places, more = _select(rest, values, costs)
             terms += [list(adjacent)[at] for at in places]
@@ -257,12 +272,12 @@ class TensorProducts:
             if rest.gain(more, len(places)) < 8 * len(places) or not places:
                 break
         gain = float(task.gain(share, len(terms))) - search_penalty
-        return Proposal(partial(_values, task.inputs, terms), len(terms), gain, search_penalty)
+        return Proposal(partial(_values, terms), len(terms), gain, search_penalty)
 
 
 def _screened_triples(task: Task) -> list[TensorTerm]:
     """The products of three columns that the first residual follows best."""
-    columns = task.inputs[task.sample]
+    columns = task.inputs
     scores = np.zeros((columns.shape[1],) * 3)
     for first, column in enumerate(columns.T[:-2]):
         later = columns[:, first + 1 :]
@@ -298,10 +313,10 @@ def _adjacent(terms: list[TensorTerm], width: int) -> dict[TensorTerm, float]:
     return {term: penalty for term, penalty in found.items() if term and term not in terms}
 
 
-def _values(inputs: Floats, terms: list[TensorTerm], rows: Rows) -> Floats:
-    last = dict(sorted(pair for term in terms for pair in term))
-    waves = {column: bases.cosines(inputs[rows, column], at + 1) for column, at in last.items()}
-    out = np.ones((len(inputs[rows, 0]), len(terms)), order="F")
+def _values(terms: list[TensorTerm], places: Places) -> Floats:
+    inputs, last = places.inputs, dict(sorted(pair for term in terms for pair in term))
+    waves = {column: bases.cosines(inputs[:, column], at + 1) for column, at in last.items()}
+    out = np.ones((len(inputs), len(terms)), order="F")
     for values, term in zip(out.T, terms, strict=True):
         for column, place in term:
             values *= waves[column][:, place]

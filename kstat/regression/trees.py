@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from kstat.arrays import Floats, Integers
-from kstat.kernels.points import Rows
+from kstat.regression.bases import Places
 from kstat.regression.projection import crossprod
 from kstat.regression.selection import Proposal, Task, forward_selection, highest
 from kstat.runtime import checkpoint, compiled
@@ -39,7 +39,7 @@ class Rules(Proposal):
 def rules(task: Task) -> Iterator[Rules]:
     """Rules for the one residual, as they stand after each round."""
     # Trees work in single precision, and so must their thresholds.
-    table = np.asfortranarray(task.inputs[task.sample], dtype=np.float32)
+    table = np.asfortranarray(task.inputs, dtype=np.float32)
     orders, steps = np.argsort(table.T), np.float32(max(LEAST_STEPS, STEPS / table.shape[1]))
     # A tree spends its time in sorting, which ties make quick. Its cuts are refined later.
     coarse = np.round(table * steps) / steps if len(table) > FINE_ROWS else table
@@ -57,9 +57,9 @@ def rules(task: Task) -> Iterator[Rules]:
         boxes, slopes, left = _selected(task, np.concatenate([boxes, _widened(boxes)]))
         search_penalty = FACE_CHANCE * (np.isfinite(boxes).sum() + len(boxes) / 2)
         gain = float(task.gain(1 - left @ left, len(boxes))) - search_penalty
-        values = _inside(task.inputs, boxes, task.sample)
+        values = _inside(boxes, task.places)
         importance = (values.var(axis=0) * slopes**2) @ np.isfinite(boxes).any(axis=1)
-        functions = partial(_inside, task.inputs, boxes)
+        functions = partial(_inside, boxes)
         yield Rules(functions, len(boxes), gain, search_penalty, importance=importance)
         if left @ left < 1e-12:
             return
@@ -100,7 +100,7 @@ def _widened(boxes: Floats) -> Floats:
 def _sloped(task: Task, boxes: Floats, left: Floats) -> Floats:
     """The boxes in which a slope would explain most, of the task's residual or of what is left."""
     boxes = boxes[np.isinf(boxes[:, 2]).all(axis=1)]
-    inside, columns = _inside(task.inputs, boxes, task.sample), task.inputs[task.sample]
+    inside, columns = _inside(boxes, task.places), task.inputs
     sizes = inside.sum(axis=0)[:, None] + 1e-9
     centres = crossprod(inside, columns) / sizes
     lengths = crossprod(inside, columns**2) - sizes * centres**2 + 1
@@ -115,22 +115,22 @@ def _sloped(task: Task, boxes: Floats, left: Floats) -> Floats:
     return boxes
 
 
-def _inside(inputs: Floats, boxes: Floats, rows: Rows) -> Floats:
+def _inside(boxes: Floats, places: Places) -> Floats:
     """Each box's indicator, times its slope's column if it has one."""
-    used = np.flatnonzero(np.isfinite(boxes).any(axis=(0, 1)))
-    values = {column: inputs[rows, column].astype(np.float32).astype(float) for column in used}
-    inside = np.ones((len(inputs[rows, 0]), len(boxes)), dtype=bool, order="F")
+    inputs, used = places.inputs, np.flatnonzero(np.isfinite(boxes).any(axis=(0, 1)))
+    values = {column: inputs[:, column].astype(np.float32).astype(float) for column in used}
+    inside = np.ones((len(inputs), len(boxes)), dtype=bool, order="F")
     for box, side, column in zip(*np.nonzero(np.isfinite(boxes[:, :2])), strict=True):
         inside[:, box] &= (values[column] > boxes[box, side, column]) != side
     out = inside.astype(float)
     for box, column in zip(*np.nonzero(np.isfinite(boxes[:, 2])), strict=True):
-        out[:, box] *= inputs[rows, column] - boxes[box, 2, column]
+        out[:, box] *= inputs[:, column] - boxes[box, 2, column]
     return out
 
 
 def _selected(task: Task, boxes: Floats) -> tuple[Floats, Floats, Floats]:
     """The boxes that are worth their faces, their coefficients, and the residual."""
-    values = _inside(task.inputs, boxes, task.sample)
+    values = _inside(boxes, task.places)
     costs = FACE_COST * (1 + np.isfinite(boxes).sum(axis=(1, 2)))
     taken = forward_selection(task, values, costs)[0]
     values, target = task.span.residuals(values[:, taken]), task.residuals[:, 0]

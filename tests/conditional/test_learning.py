@@ -120,6 +120,20 @@ def test_one_question_has_one_answer(z, options, seed):
     assert second.pvalue == pytest.approx(first.pvalue, rel=1e-5)
 
 
+def test_one_question_has_one_answer_where_a_sample_chooses_the_functions():
+    drawn = confounded(MEANS["two ridges"], 10_000, 0)
+    rows = np.random.default_rng(0).permutation(10_000)
+    changed = {
+        "y": -3e5 * drawn["y"],
+        "x": drawn["x"] + 7,
+        "z": drawn["z"][:, ::-1] * [1, -9, 3, 1],
+    }
+    first = kci_test("y ~ x | z", drawn)
+    second = kci_test("x ~ y | z", {name: values[rows] for name, values in changed.items()})
+    assert first.parameters["df_y"] > 50
+    assert second.pvalue == pytest.approx(first.pvalue, rel=1e-5)
+
+
 def test_the_evidence_of_a_rough_field_is_a_likelihood_ratio():
     data = confounded(MEANS["wave"], 50, width=2)
     z = covariates_of(build_model_frame(FORMULA, data).given, "linear")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kstat.kernels.points import Points
+from kstat.regression.bases import Places
 from kstat.regression.canonical import MixedTable
 from kstat.regression.covariates import Covariates
 from kstat.regression.projection import NormalEquations, Projection
@@ -28,13 +29,16 @@ def test_projection_equals_least_squares_with_indicators():
 
 
 @pytest.mark.parametrize("strata", [None, np.arange(300) % 7])
-def test_the_normal_equations_equal_the_projection_though_functions_are_dependent(strata):
+def test_the_normal_equations_equal_the_projection_though_functions_are_dependent(
+    strata, monkeypatch
+):
+    monkeypatch.setattr("kstat.regression.projection.CHUNK_ROWS", 64)
     rng = np.random.default_rng(0)
     functions, targets = 5 + rng.normal(size=(300, 6)), rng.normal(size=(300, 2))
     base = Projection(300, strata).extended(functions[:, :2])
     want = base.extended(functions)
-    span = NormalEquations.of(base).absorbing(1e6 * functions[:, 1:4])
-    span = span.absorbing(functions[:, 3:].copy())
+    span = NormalEquations.of(base).absorbing(lambda rows: 1e6 * functions[rows, 1:4])
+    span = span.absorbing(lambda rows: functions[rows, 3:])
     units = np.arange(300) // 10
     assert span.df == want.df
     assert span.residuals(targets) == pytest.approx(want.residuals(targets), abs=1e-6)
@@ -56,7 +60,7 @@ def test_forward_selection_is_greedy_least_squares():
     candidates = rng.normal(size=(80, 12)) + rng.normal(size=(80, 1))
     y = rng.normal(size=(80, 1)) + candidates[:, [3, 7, 9]] @ [[2], [-1], [0.5]]
     span = Projection(80)
-    task = Task(candidates, slice(None), span, y, y, 3).with_residuals(span.residuals(y), y)
+    task = Task(Places(candidates), span, y, y, 3).with_residuals(span.residuals(y), y)
 
     def error(places):
         return np.linalg.lstsq(np.column_stack([np.ones(80), candidates[:, places]]), y)[1][0]

@@ -170,10 +170,10 @@ def test_a_little_of_many_columns_is_found_under_weights(frame, many):
 
 def test_rare_events_that_meet_are_judged_as_a_count(many):
     (rows, right), at = many, np.arange(N)
-    rows = rows.assign(y=at < 300, rare=(at >= 293) & (at < 333))
+    rows = rows.assign(y=at < 300, rare=(at >= 295) & (at < 335))
     formula, data = f"y ~ {right} + rare", awkwardly_split(rows)
     model = scan_partitions(formula, data, False, 1, na_action="omit")
-    exact = stats.hypergeom.sf(6, N, 300, 40)
+    exact = stats.hypergeom.sf(4, N, 300, 40)
     # The pair has about a fortieth of the weight, and Poisson's tail is a little the longer.
     assert 20 * exact < scan_plan(model, Options(), 1).prepare().rough < 200 * exact
 
@@ -386,6 +386,8 @@ def test_a_cluster_survives_the_loss_of_a_worker(frame, tmp_path):
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster):
         found = kstat.hsic_test("y ~ x", data, bandwidth=1.0)
+        scanned = kstat.kernel_test("I(e + x * f / 20) ~ x + f + w + g + day", data, rng=1)
+    assert scanned.finding.endswith("the relation between x and f.")
     assert len(log.read_text()) > 3
     assert_same(found, kstat.hsic_test("y ~ x", frame, bandwidth=1.0, null="spectral"), 1e-4)
 

@@ -35,7 +35,7 @@ from kstat.runtime import spans
 # In memory the kernels test the terms and the spreads of many columns, singly and together, which a
 # table cannot. So those sweeps gain these priors beside the 1 of all, and are also summed with as
 # much. They follow the kernels' own. The sweeps that the second pass measures are set by judgement.
-KERNELS, MEASURED = {TERMS: 0.6, SPREADS: 0.05}, 3
+KERNELS, MEASURED = {TERMS: 0.6, SPREADS: 0.05}, 4
 # Derived: a sum of rare jumps has κ₄κ₂/κ₃² = 1 only if all jumps are alike. The slack is for noise.
 COUNTING = 1.1
 CHUNK_ROWS = 8192
@@ -174,7 +174,9 @@ def _look(model: ModelFrame, options: Options, share: float) -> Look | None:
     scanner, pieces = _Scanner(learnt, int(strata.max()) + 1, unit), partitions.read(like)
     scan = partial(_sweep_sums, [*map(_names, found)])
     total, *sums = pieces.map(scanner.summed, scan).merge("Scan", _added)
-    leading = [_leading(s, total, sums[4 * at :], strata) for at, s in enumerate(found)]
+    leading = [
+        one for at, s in enumerate(found) for one in _leading(s, total, sums[4 * at :], strata)
+    ]
     leading = sorted(leading, key=lambda one: -one[0].evidence)[:MEASURED]
     if 10 ** -min(leading[0][0].evidence, 300) > SLACK * LAST_LEVEL * share:
         return None
@@ -226,8 +228,11 @@ def _unrelated(sweep: Sweep) -> Sweep:
 
 def _leading(
     sweep: Sweep, masses: Floats, sums: list[Floats], strata: Integers
-) -> tuple[Peak, Pair]:
-    """The sweep's peak on all rows, and the functions of y and of x that show it."""
+) -> Iterator[tuple[Peak, Pair]]:
+    """The sweep's peak on all rows, and the functions of y and of x that show it.
+
+    The stretch overstates the tail of a count. So the terms' peak without it is also offered.
+    """
     (a, b), (_, mass, square), (products, *powers, by_stratum) = _names(sweep), masses, sums[:4]
     own, other = (
         replace(each, whole=(total / mass, mass**2 / square))
@@ -238,13 +243,16 @@ def _leading(
     left = (by_stratum / np.bincount(strata, drawn)[:, None])[strata] * drawn[:, None]
     products = products - own.sums(slice(None), left.astype(np.float32))
     scores = products * (mass / square) * sweep.scales(slice(None)) / other.moments[0][:, None]
-    peak = Peak.of(sweep, scores.ravel())
-    weights = [np.arange(len(own)) == peak.function, np.arange(len(other)) == peak.target]
-    if own.is_summed:
-        targets, _, functions = np.linalg.svd(scores, full_matrices=False)
-        weights = [functions[0], targets[:, 0]]
-    pair = [(a, weights[0] / own.moments[0]), (b, weights[1] / other.moments[0])]
-    return peak, pair[:: 1 - 2 * sweep.side]
+    peaks = [Peak.of(sweep, scores.ravel())]
+    if a[1] is b[1] is TERMS and not own.is_summed:
+        peaks.append(Peak.of(sweep, np.ravel(scores * np.sqrt(sweep.stretches(slice(None))))))
+    for peak in peaks:
+        weights = [np.arange(len(own)) == peak.function, np.arange(len(other)) == peak.target]
+        if own.is_summed:
+            targets, _, functions = np.linalg.svd(scores, full_matrices=False)
+            weights = [functions[0], targets[:, 0]]
+        pair = [(a, weights[0] / own.moments[0]), (b, weights[1] / other.moments[0])]
+        yield peak, pair[:: 1 - 2 * sweep.side]
 
 
 @dataclass(frozen=True, eq=False)

@@ -138,6 +138,7 @@ CHANGE_DEVELOPMENT = {
     "random walk": series(arma([1]), 300),
     "ARMA(0.95, -0.8)": series(arma([0.95], [-0.8]), 150),
     "GARCH(0.1, 0.85)": series(garch(0.1, 0.85), 300),
+    "GARCH(0.08, 0.9), 300 rows": series(garch(0.08, 0.9), 300),
     "stochastic volatility": series(volatile(0.95, 0.2), 150),
     "AR(0.7), t(2)": series(arma([0.7], noise=student(2)), 100),
     "AR(0.8), 30 rows": series(arma([0.8]), 30),

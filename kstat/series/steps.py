@@ -51,7 +51,8 @@ HIDDEN_MEMORIES, HIDDEN_RATIOS = {1: 0.16, 0.4: 0.08}, (4, 12, 40, 150)
 # of so many standard errors at some lag, autoregressions at that lag and at lag 1 join the spectra.
 SEASON_ERRORS, SEASONS, SEASON_WEIGHT = 4, tuple(product((0.3, 0.55, 0.8), (0, 0.5))), 0.1
 MEAN = "mean"
-MEMORIES, LONGEST_SHARE = {MEAN: 20, LOCATION: 20, SPREAD: 40, SHAPE: 40}, 0.08
+# Volatility lasts longest: that of daily returns fades in about 1/(1 - α - β) = 50 rows of a GARCH.
+MEMORIES, LONGEST_SHARE = {MEAN: 20, LOCATION: 20, SPREAD: 60, SHAPE: 40}, 0.08
 # The prior variance of a step in white noise, in units of the innovations'. It falls to 1 as the
 # memory grows, since there a large step and a large innovation look alike.
 STEP_VARIANCE = 8

@@ -8,7 +8,7 @@ The power is about that of all permutations on a share 1 - 1/r of the rows.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy import sparse
@@ -45,11 +45,24 @@ class _RowBlock:
     stratum: int | None = None
 
 
-def blockwise_seconds(n: int, y_rank: int, x_rank: int, count: int) -> float:
-    """A fixed guess at the time that ``blockwise_scores`` takes on two cores."""
+def blockwise_seconds(
+    n: int, y_rank: int, x_rank: int, count: int, is_single: bool = False
+) -> float:
+    """A fixed guess at the time that ``blockwise_scores`` takes on two cores.
+
+    ``is_single`` says that each side has one kernel.
+    """
     size = y_rank * x_rank
-    return cost.seconds(
-        multiply_adds=_pairing_count(n, size) * n * size / 2, values=0.4 * count * size * BLOCKS
+    pairings = _pairing_count(n, size)
+    summed, expanded = _draw_seconds(BLOCKS, pairings, size, count)
+    drawing = min(summed, expanded) if is_single else summed
+    return cost.seconds(multiply_adds=pairings * n * size / 2) + drawing
+
+
+def _draw_seconds(blocks: int, pairings: int, size: int, count: int) -> tuple[float, float]:
+    """The time of the draws by summing the blocks' products, and by `_expanded_squares`."""
+    return cost.seconds(values=0.4 * count * size * blocks), cost.seconds(
+        multiply_adds=(blocks * pairings) ** 2 * size / 4, values=4 * count * blocks**2
     )
 
 
@@ -97,19 +110,39 @@ def blockwise_scores(
     share = 0.0 if strata is None else strata.separate_share
     large = {block.stratum for block in blocks} - {None} if share else set()
 
+    summed, expanded = _draw_seconds(len(blocks), pairings, size, count)
+    is_expanded = len(left.weights) == len(right.weights) == 1 and expanded < summed
+    if is_expanded:
+        table *= np.sqrt(left.weights.T * right.weights).ravel()
+        squares = _expanded_squares(table)
+
+    def squared_sum(taken: Integers) -> Floats:
+        if is_expanded:
+            return squares(taken)[:, None, None]
+        return weigh(summing_entries(taken, len(table)) @ table)
+
     def scores(draws: slice) -> Floats:
         taken = entries[draws]
-        pooled = weigh(summing_entries(taken, len(table)) @ table)
+        pooled = squared_sum(taken)
         if not share:
             return pooled
         separate = sum(own[chosen] for own, chosen in zip(owns, taken.T % pairings, strict=True))
         for stratum in large:
-            within = taken[:, [block.stratum == stratum for block in blocks]]
-            separate += weigh(summing_entries(within, len(table)) @ table)
+            separate += squared_sum(taken[:, [block.stratum == stratum for block in blocks]])
         return np.asarray((1 - share) * pooled + share * separate)
 
-    batches = spans(count + 1, max(8, DRAW_VALUES // size))
+    batches = spans(count + 1, max(8, DRAW_VALUES // (len(blocks) ** 2 if is_expanded else size)))
     return np.concatenate(list(parallel_map(scores, batches, "Permutations")))
+
+
+def _expanded_squares(table: Floats) -> Callable[[Integers], Floats]:
+    """‖Σ t_i‖² = ΣΣ ⟨t_i, t_j⟩ over chosen rows t of a table, at a cost free of their length."""
+
+    def part(columns: slice) -> Floats:
+        return np.asarray(table[:, columns] @ table[:, columns].T)
+
+    inner = reduce(np.add, parallel_map(part, spans(table.shape[1], CHUNK_ROWS), "Permutations"))
+    return lambda rows: inner.take(len(inner) * rows[:, None] + rows[..., None]).sum((1, 2), float)
 
 
 def _pairing_count(n: int, size: int) -> int:

@@ -313,7 +313,8 @@ class LowRankGrams(CentredGrams):
 
     def seconds_in_blocks(self, count: int) -> float:
         """A fixed guess at the time that ``in_blocks`` takes."""
-        return blockwise_seconds(self.n, self.maps[0].rank, self.maps[1].rank, count)
+        y, x = self.maps
+        return blockwise_seconds(self.n, y.rank, x.rank, count, is_single=True)
 
     def bootstrap(self, multipliers: Multipliers) -> Floats:
         """⟨A, B⟩, then a draw of the wild bootstrap for each further row of signs."""

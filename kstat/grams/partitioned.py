@@ -33,7 +33,7 @@ class PartitionedBlockPair(BlockPair):
     def cases(self) -> int:
         return self.total
 
-    def grams(self) -> "PartitionedGrams":
+    def grams(self, is_quicker: Callable[[LowRankGrams], bool] | None = None) -> "PartitionedGrams":
         rank, tolerance = self.rank, FULL_TOLERANCE
         if not isinstance(rank, int):
             rank = automatic_rank(self.total, max(self.y.points.width, self.x.points.width))

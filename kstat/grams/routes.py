@@ -76,8 +76,11 @@ class BlockPair:
         """The same kernels on the rows that are in memory."""
         return self
 
-    def grams(self) -> CentredGrams:
-        """The two centred kernels, by the route that suits them."""
+    def grams(self, is_quicker: Callable[[LowRankGrams], bool] | None = None) -> CentredGrams:
+        """The two centred kernels, by the route that suits them.
+
+        Whole matrices give way to close features, if the caller's work on those is quicker.
+        """
         if isinstance(self.rank, int) or self.n <= FEW_ROWS:
             return self.held_grams()
         plain = self.epsilon is None and self.strata is None and self.masses is None
@@ -88,8 +91,14 @@ class BlockPair:
         if self.n <= DENSE_ROWS:
             if factors := self._few_features():
                 return factors
-            can_tile = plain and self.n > SAMPLE_ROWS
-            return TiledGrams(self.y, self.x, may_hold=True) if can_tile else self._dense()
+            if plain and self.n > SAMPLE_ROWS:
+                return TiledGrams(self.y, self.x, may_hold=True)
+            if is_quicker and not plain and self.rank == "auto" and self.masses is None:
+                # At this rank, trying costs a small share of the matrices' time.
+                factors, lost = self.low_rank(self.n // 6), automatic_tolerance(self.epsilon)
+                if not is_coarse(factors, 10 * lost) and is_quicker(factors):
+                    return factors
+            return self._dense()
         if self.rank == "full":
             return self._exact(plain)
         if self.strata is not None:

@@ -13,7 +13,7 @@ import numpy as np
 from kstat.arrays import Floats
 from kstat.errors import KstatError
 from kstat.grams.centred import CentredGrams
-from kstat.grams.dense import DenseGrams
+from kstat.grams.dense import DenseGrams, dense_seconds
 from kstat.grams.effect import two_sample_factor
 from kstat.grams.family import Family
 from kstat.grams.low_rank import LowRankGrams
@@ -27,6 +27,7 @@ from kstat.inference.problem import KernelStatistic
 from kstat.inference.result import route_parameters
 from kstat.inference.scheme import ResamplingScheme
 from kstat.inference.statistic import (
+    BLOCKWISE_ROWS,
     LAW_SECONDS,
     PATIENT,
     QUICK,
@@ -52,8 +53,15 @@ class InnerProduct(KernelStatistic):
 
     @cached_property
     def grams(self) -> CentredGrams:
-        """The Gram matrices, by the route that suits the statistic alone."""
-        return self.problem.pair.grams()
+        """The Gram matrices, by a route that gives the statistic to its printed digits."""
+
+        def is_quicker(factors: LowRankGrams) -> bool:
+            # Blocks cost a little power, so they must save half of the time.
+            whole = dense_seconds(factors.n**2 / 2, RESAMPLES)
+            saves = self._seconds(factors, RESAMPLES) < whole / 2
+            return saves and factors.sums.carriers >= FEWEST_CARRIERS
+
+        return self.problem.pair.grams(is_quicker if self._allows_blocks else None)
 
     @cached_property
     def _for_permutations(self) -> CentredGrams:
@@ -143,12 +151,15 @@ class InnerProduct(KernelStatistic):
         blocks = self._in_blocks(grams, count)
         return blocks.seconds_in_blocks(count) if blocks else grams.seconds(count)
 
+    @property
+    def _allows_blocks(self) -> bool:
+        scheme, is_auto = self.problem.scheme, self.problem.options.null == "auto"
+        is_suited = scheme.are_rows_independent and scheme.n >= BLOCKWISE_ROWS
+        return is_auto and is_suited and not self._is_unbiased
+
     def _in_blocks(self, grams: CentredGrams, count: int) -> LowRankGrams | None:
         """The features, if permutations within random blocks should stand in for whole ones."""
-        is_allowed = self.problem.options.null == "auto" and not self._is_unbiased
-        if not (is_allowed and self.problem.scheme.are_rows_independent):
-            return None
-        if not isinstance(grams, LowRankGrams):
+        if not (self._allows_blocks and isinstance(grams, LowRankGrams)):
             return None
         whole = grams.seconds(count)
         if not prefers_blocks(grams.n, whole, grams.seconds_in_blocks(count), is_search=False):

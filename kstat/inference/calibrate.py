@@ -193,8 +193,9 @@ def affordable_count(
 
     def is_slow(draws: int) -> bool:
         # Below a thousand draws a p-value gets coarse, which is worth a longer wait. Set by
-        # judgement: the level is exact for any count.
-        return seconds(draws) > (PATIENT / 2 if draws >= 1000 else 2 * PATIENT)
+        # judgement: the level is exact for any count. Only time that a cut would save counts.
+        saved = seconds(draws) - seconds(FEWEST_RESAMPLES)
+        return saved > (PATIENT / 2 if draws >= 1000 else 2 * PATIENT)
 
     if not is_slow(count):
         return count, ()

@@ -75,6 +75,21 @@ def test_blocks_give_the_null_of_all_permutations(sizes):
     np.testing.assert_allclose(np.quantile(blocks, shares), np.quantile(whole, shares), rtol=0.12)
 
 
+@pytest.mark.parametrize("sizes", [[900], [500, 200] + [20] * 10])
+def test_blocks_score_one_kernel_as_they_do_among_several(sizes):
+    rng = np.random.default_rng(0)
+    codes = np.repeat(np.arange(len(sizes)), sizes)
+    strata = Strata(codes) if len(sizes) > 1 else None
+    features = rng.normal(size=(2, 900, 100)).astype(np.float32)
+    weights = rng.random((2, 100), np.float32)
+
+    def scores(kernels):
+        y, x = (Family(side, weights[:kernels]).take for side in features)
+        return blockwise_scores(y, x, 900, 1500, np.random.default_rng(1), strata)[:, 0, 0]
+
+    np.testing.assert_allclose(scores(1), scores(2), rtol=1e-5)
+
+
 def test_blocks_hold_the_level_for_a_group_of_three():
     rng = np.random.default_rng(0)
     y = Family.single(np.float32((np.arange(320) < 3) - 3 / 320)[:, None])

@@ -183,3 +183,16 @@ def test_blocks_give_the_p_value_of_whole_permutations():
 def test_one_far_row_among_many_gets_a_small_p_value():
     others = np.random.default_rng(0).uniform(size=40_000)
     assert kstat.mmd_test(*groups([1.5], others), rng=0).pvalue < 0.002
+
+
+def test_draws_are_not_cut_where_that_would_save_no_time():
+    assert affordable_count(lambda draws: 30 + 1e-5 * draws, Options()) == (9999, ())
+
+
+def test_features_stand_in_for_large_matrices_without_changing_the_statistic():
+    x, noise = np.random.default_rng(2).normal(size=(2, 1400, 2))
+    quick = kstat.hsnic_test(x, 0.5 * x + noise, rng=0)
+    whole = kstat.hsnic_test(x, 0.5 * x + noise, rank="full", n_resamples=9, rng=0)
+    assert quick.method.endswith("9999 permutations in blocks (low rank)")
+    assert quick.statistic == pytest.approx(whole.statistic, rel=1e-5)
+    assert quick.pvalue == 1e-4

@@ -224,10 +224,6 @@ WORKS = {
         "Harchaoui, Z., Bach, F. and Moulines, E. (2008). Kernel change-point analysis. Advances "
         "in Neural Information Processing Systems 21, 609–616."
     ),
-    "haseman1972": (
-        "Haseman, J. K. and Elston, R. C. (1972). The investigation of linkage between a "
-        "quantitative trait and a marker locus. Behavior Genetics 2, 3–19."
-    ),
     "henze1990": (
         "Henze, N. and Zirkler, B. (1990). A class of invariant consistent tests for multivariate "
         "normality. Communications in Statistics: Theory and Methods 19, 3595–3617."
@@ -264,11 +260,6 @@ WORKS = {
     "hurvich1989": (
         "Hurvich, C. M. and Tsai, C.-L. (1989). Regression and time series model selection in "
         "small samples. Biometrika 76, 297–307."
-    ),
-    "hutchinson1989": (
-        "Hutchinson, M. F. (1989). A stochastic estimator of the trace of the influence matrix for "
-        "Laplacian smoothing splines. Communications in Statistics: Simulation and Computation 18, "
-        "1059–1076."
     ),
     "imbens2016": (
         "Imbens, G. W. and Kolesár, M. (2016). Robust standard errors in small samples: some "

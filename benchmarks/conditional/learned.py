@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.random import Generator
-from scipy import stats
+from scipy import special, stats
 
 from benchmarks.conditional.panels import KCI, Sized, causal_learn, coin, given
 from benchmarks.conditional.real_tables import borrowed
@@ -143,9 +143,6 @@ def sawteeth(rng: Generator, z: np.ndarray) -> np.ndarray:
     return ((directions(rng, z, 2) + rng.normal(size=2)) % rng.uniform(1.5, 3, 2)).sum(axis=1)
 
 
-# These played no part in the design.
-
-
 def votes(rng: Generator, z: np.ndarray) -> np.ndarray:
     """Whether at least three of five indices pass their thresholds, and whether all do."""
     passed = (directions(rng, z, 5) > rng.normal(-0.2, 0.4, 5)).sum(axis=1)
@@ -180,6 +177,38 @@ def middle_bids(rng: Generator, z: np.ndarray) -> np.ndarray:
     """The gap between the highest and the median of five indices."""
     bids = directions(rng, z, 5) + rng.normal(0, 0.5, 5)
     return bids.max(axis=1) - np.median(bids, axis=1)
+
+
+# These played no part in the design.
+
+
+def tiles(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """A slanting chessboard."""
+    return np.floor(directions(rng, z, 2) / rng.uniform(1.5, 2.5) + rng.random(2)).sum(axis=1) % 2
+
+
+def largest_column(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """A value for whichever column is farthest from its own centre."""
+    return rng.normal(size=z.shape[1])[np.abs(z - rng.normal(0, 0.4, z.shape[1])).argmax(axis=1)]
+
+
+def bands(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """Whether either of two indices lies in a band."""
+    return 1.0 * (np.abs(directions(rng, z, 2) - rng.normal(0, 0.5, 2)) < 0.45).any(axis=1)
+
+
+def beats(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """A product of two waves."""
+    return np.sin(directions(rng, z, 2) * rng.uniform(1, 2, 2) + rng.uniform(0, 6, 2)).prod(axis=1)
+
+
+def attention(rng: Generator, z: np.ndarray) -> np.ndarray:
+    """A mean of six values, weighted by the softmax of six indices."""
+    return special.softmax(3 * directions(rng, z, 6), axis=1) @ rng.normal(size=6)
+
+
+def capped_product(rng: Generator, z: np.ndarray) -> np.ndarray:
+    return np.clip((directions(rng, z, 3) + rng.normal(0, 0.7, 3)).prod(axis=1), -1, 1)
 
 
 # Outcomes with a given mean.
@@ -244,14 +273,20 @@ TUNED = {
     "curves_by_site": curves_by_site,
     "oblique_tree_5": sharing(oblique_tree, 5),
     "sawteeth_3": sharing(sawteeth, 3),
-}
-FRESH = {
     "votes_5": sharing(votes, 5),
     "fare_zones_3": sharing(fare_zones, 3),
     "spirals_4_heavy": sharing(spirals, 4, heavy, heavy),
     "nearest_depot_4_counts": sharing(nearest_depot, 4, counts, counts),
     "gated_field_6": sharing(gated_field, 6),
     "middle_bids_7_binary": sharing(middle_bids, 7, x=coin),
+}
+FRESH = {
+    "tiles_3": sharing(tiles, 3),
+    "largest_column_5": sharing(largest_column, 5),
+    "bands_4_heavy": sharing(bands, 4, heavy, heavy),
+    "beats_5": sharing(beats, 5),
+    "attention_6_binary": sharing(attention, 6, x=coin),
+    "capped_product_6_counts": sharing(capped_product, 6, counts, counts),
 }
 REAL = {
     "wages": borrowed("AER", "CPS1988", "wage ~ parttime | education + experience + region"),
@@ -278,14 +313,22 @@ def related(leak: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]) ->
     return scenario
 
 
-# Neither these forms of dependence nor their sizes played a part in the design.
-RELATIONS = {
+TUNED_RELATIONS = {
     "a_straight_line": related(lambda e, a, z: e + 0.14 * a),
     "a_threshold": related(lambda e, a, z: e + 0.55 * (a > 1)),
     "a_V_shape": related(lambda e, a, z: e + 0.3 * abs(a)),
     "a_wave": related(lambda e, a, z: e + 0.4 * np.sin(3 * a)),
     "a_spread_that_grows": related(lambda e, a, z: e * np.exp(0.15 * a)),
     "a_slope_in_a_subgroup": related(lambda e, a, z: e + 0.45 * a * (z[:, 1] > 0.6)),
+}
+# Neither these forms of dependence nor their sizes played a part in the design.
+RELATIONS = {
+    "a_curve_that_levels_off": related(lambda e, a, z: e + 0.2 * np.tanh(2 * a)),
+    "a_cubic": related(lambda e, a, z: e + 0.05 * a**3),
+    "a_dip": related(lambda e, a, z: e - 0.55 * np.exp(-2 * a**2)),
+    "a_ripple": related(lambda e, a, z: e + 0.4 * np.cos(2.5 * a + 1)),
+    "a_spread_that_grows_both_ways": related(lambda e, a, z: e * (1 + 0.3 * abs(a))),
+    "a_slope_that_grows_with_z": related(lambda e, a, z: e + 0.12 * a * (1 + z[:, 2])),
 }
 
 
@@ -308,12 +351,12 @@ def at(n: int, scenarios: dict[str, Sized], **options: float) -> dict[str, Sized
 PEERS = {"RCIT": one_by_one(partial(causal_learn, "rcit")), "boosted GCM": one_by_one(boosted_gcm)}
 LEVEL = 0.07
 WORDS = {
-    "votes_5": "a vote among five oblique thresholds, in 5 columns",
-    "fare_zones_3": "jumps between four rings, in 3 columns",
-    "spirals_4_heavy": "a spiral, in 4 columns, with heavy tails",
-    "nearest_depot_4_counts": "the distance to the nearest depot, in 4 columns, as counts",
-    "gated_field_6": "a field that acts in half of 6 columns' space",
-    "middle_bids_7_binary": "the gap between bids, in 7 columns, with a binary x",
+    "tiles_3": "a slanting chessboard, in 3 columns",
+    "largest_column_5": "a value for the largest of 5 columns",
+    "bands_4_heavy": "two oblique bands, in 4 columns, with heavy tails",
+    "beats_5": "a product of two waves, in 5 columns",
+    "attention_6_binary": "a softmax of six indices, in 6 columns, with a binary x",
+    "capped_product_6_counts": "a capped product of three indices, in 6 columns, as counts",
     "wages": "wages (CPS1988)",
     "weather": "New York weather",
     "house_sales": "Texas house sales",
@@ -338,6 +381,7 @@ PANELS = [
     ),
     null_panel("real", "true nulls from real tables, 1,000 rows", REAL),
     null_panel("mild", "no dependence, 500 rows", at(500, {"none": related(lambda e, a, z: e)})),
+    Panel("conditional-forms", "forms tuned on, 500 rows", at(500, TUNED_RELATIONS), KCI, PEERS),
     Panel(
         "conditional-relations", "six forms of dependence, 500 rows", at(500, RELATIONS), KCI, PEERS
     ),

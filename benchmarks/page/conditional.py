@@ -32,8 +32,8 @@ SECTIONS = [
         tuple(
             f"simulate conditional-fresh-20000 --runs 10 --peer-runs 2 --seed 11 --only {names}"
             for names in (
-                "votes_5 fare_zones_3 spirals_4_heavy",
-                "nearest_depot_4_counts gated_field_6 middle_bids_7_binary",
+                "tiles_3 largest_column_5 bands_4_heavy",
+                "beats_5 attention_6_binary capped_product_6_counts",
             )
         ),
         rank=24,

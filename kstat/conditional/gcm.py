@@ -19,11 +19,12 @@ from kstat.arrays import Floats
 from kstat.checks import is_among
 from kstat.conditional.adjustment import Adjustment, strata_by_first_row
 from kstat.conditional.arrangement import Arrangement
-from kstat.conditional.bias import Sides, bias_corrected
+from kstat.conditional.bias import bias_corrected
 from kstat.conditional.cases import are_exchangeable
 from kstat.conditional.figures import component_spectra, components_figure
 from kstat.conditional.partitioned import partitioned_sums
 from kstat.conditional.scores import ScoreSums, components
+from kstat.conditional.signs import Sides
 from kstat.errors import KstatError
 from kstat.formula import ModelFrame
 from kstat.grams.bootstrap import implied_variance, transformed, unit_products

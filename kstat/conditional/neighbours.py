@@ -42,6 +42,11 @@ class NeighbourGraph:
             fit.data, fit.unweighted, fit.inputs, 1 if fit.importance is None else fit.importance
         )
 
+    @property
+    def places(self) -> Floats:
+        """The rows as points, between which nearness is Euclidean."""
+        return np.asarray(self.inputs * np.sqrt(self.importance + 0.01))
+
     def averaged(self, functions: Floats) -> Floats:
         """Each function's mean over the nearest other values of z, outside a row's own group."""
         cells, matrix, _ = self._graph
@@ -92,7 +97,7 @@ class NeighbourGraph:
         cells = numbers[cells]
         sizes = np.bincount(cells)
         # Rounded, so that no rounding error decides between neighbours at one distance.
-        places = np.round(self.inputs[firsts] * np.sqrt(self.importance + 0.01) * 2**20)
+        places = np.round(self.places[firsts] * 2**20)
         near = _near_rows(places, NEIGHBOURS)
         weights = (near != np.arange(len(near))[:, None]) * 1.0
         weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from kstat.arrays import Floats
-from kstat.conditional.bias import Sides, bias_corrected
+from kstat.conditional.bias import bias_corrected
 from kstat.conditional.scores import ScoreSums
+from kstat.conditional.signs import Sides
 
 # The bias that is left is judged by what the last halvings of the cells removed, one more than z
 # has columns and at most so many, beyond so many standard errors. It is taken to be so many times

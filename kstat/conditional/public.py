@@ -10,12 +10,12 @@ import numpy as np
 from kstat.arrays import Floats, Integers
 from kstat.conditional.adjustment import Adjustment, covariates_of, refined_for, residuals_of
 from kstat.conditional.arrangement import Arrangement, table_of
-from kstat.conditional.bias import Sides
 from kstat.conditional.cases import are_exchangeable, as_cases, spread_out
 from kstat.conditional.gcm import KernelGCM, gcm_result
 from kstat.conditional.operators import CONDITIONAL_HSNIC, HSCONIC, Norm, norm_result
 from kstat.conditional.partitioned import for_partitions
 from kstat.conditional.residuals import Residuals
+from kstat.conditional.signs import Sides
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.formula.parse import parse

@@ -15,9 +15,9 @@ import kstat
 from kstat import KstatError, kci_test
 from kstat.conditional.adjustment import Adjustment, covariates_of
 from kstat.conditional.arrangement import Arrangement
-from kstat.conditional.bias import _LeadingPair
-from kstat.conditional.fields import RandomField, rough_field_evidence
+from kstat.conditional.neighbours import NeighbourGraph
 from kstat.conditional.scores import ScoreSums, components
+from kstat.conditional.signs import LeadingPair, among_neighbours, rough_field_ratio
 from kstat.formula import build_model_frame
 
 FORMULA = "y ~ x | z"
@@ -138,17 +138,18 @@ def test_the_evidence_of_a_rough_field_is_a_likelihood_ratio():
     data = confounded(MEANS["wave"], 50, width=2)
     z = covariates_of(build_model_frame(FORMULA, data).given, "linear")
     contrasts = linalg.null_space(np.vstack([np.ones(50), z.columns.T]))
-    kernel = np.exp(-np.abs(z.columns[:, None] - z.columns).sum(axis=2))
+    distances = np.linalg.norm(z.columns[:, None] - z.columns, axis=2)
+    kernel = np.exp(-2 * distances / distances.mean())
     field = contrasts.T @ kernel @ contrasts
     rough = 0.6 * field / field.diagonal().mean() + 0.4 * np.eye(47)
-    total = sum(v / np.linalg.norm(v) for v in (data[side] @ contrasts for side in "yx"))
+    total = data["y"] @ contrasts
 
     def likelihood(shape):
         scale = total @ np.linalg.solve(shape, total) / 47
         return stats.multivariate_normal(cov=scale * shape).logpdf(total)
 
-    got = rough_field_evidence(z, z.span, np.column_stack([data["y"], data["x"]]))
-    assert got == pytest.approx(likelihood(rough) - likelihood(np.eye(47)) + 0.7)
+    got = rough_field_ratio(z.columns, z.span, contrasts @ total)
+    assert got == pytest.approx(likelihood(rough) - likelihood(np.eye(47)))
 
 
 def test_the_seed_does_not_reach_the_learners():
@@ -272,19 +273,30 @@ def test_covariates_of_whole_clusters_do_not_explain_a_treatment_away():
     assert result.estimate["explained_x"] < 0.5
 
 
-def test_a_random_field_estimates_the_bias_that_it_leaves():
-    rng = np.random.default_rng(0)
-    z = rng.normal(size=(200, 4))
-    design = build_model_frame(FORMULA, {"y": z[:, 0] ** 2, "x": z[:, 1] ** 2, "z": z})
-    adjustment = Adjustment.of(Arrangement.as_given(design), "linear")
-    span, noises = adjustment.z.span, [side.neighbours.noise for side in adjustment.sides]
-    field = RandomField.of(adjustment.z, (span, span), noises)
-    effects = rng.multivariate_normal(np.zeros(200), field.kernel, 400, check_valid="ignore").T
-    # The noises are dependent too, which must not count as bias.
-    e, a = rng.normal(size=(2, 400, 200)).mT
-    y, x = span.residuals(effects + e + a), span.residuals(effects + a)
-    estimates = np.vecdot(field.shared(0, y), x, axis=0)
-    assert estimates.mean() == pytest.approx(np.square(span.residuals(effects)).sum(0).mean(), 0.1)
+def test_neighbours_share_a_missed_effect_and_no_dependence():
+    def share(mean, effect):
+        sides = sides_of(confounded(mean, 3000, width=1, effect=effect), "linear")
+        location = ScoreSums.of(components(*sides)[0])
+        excess = among_neighbours(location, sides, NeighbourGraph.averaged)[0]
+        return excess / np.sqrt(location.statistic)
+
+    assert share(MEANS["wave"], 0.0) == pytest.approx(1, abs=0.1)
+    assert share(lambda z: z[:, 0], 1.0) == pytest.approx(0, abs=0.04)
+
+
+def test_fits_disagree_where_an_effect_is_hard_to_learn():
+    def disagreement(name):
+        return LeadingPair.of(sides_of(confounded(MEANS[name], 500))).disagreement()
+
+    assert disagreement("curved boundary") > 3 * disagreement("wave")
+
+
+def test_a_strong_dependence_is_found_beside_an_effect_that_stays_unlearnt():
+    def rings(z):
+        return 2.0 * (np.abs(z - 0.3).sum(axis=1) // 1.2 % 2)
+
+    assert kci_test(FORMULA, confounded(rings, 4000, width=3)).pvalue > 0.05
+    assert kci_test(FORMULA, confounded(rings, 4000, width=3, effect=1.0)).pvalue < 1e-6
 
 
 def test_a_wave_too_quick_for_the_learners_shows_in_the_closest_rows():
@@ -426,13 +438,15 @@ def test_a_missed_jump_is_told_from_dependence_and_from_uneven_noise():
     jump, size = 2.0 * (curve > 0), 0.3 + np.abs(z[:, 1])
 
     def evidence(y, x):
-        model = build_model_frame(FORMULA, {"y": y, "x": x, "z": z})
-        sides = Adjustment.of(Arrangement.of(model), "auto").sides
-        return _LeadingPair.of(sides).evidence_of_jumps()
+        sides = sides_of({"y": y, "x": x, "z": z})
+        location = ScoreSums.of(components(*sides)[0])
+        scores, sizes = LeadingPair.of(sides).crowding(location)
+        return scores / location.standard_error, sizes
 
-    assert evidence(jump + a, b - jump) > 3
-    assert evidence(curve + a, curve + a + b) < 2
-    assert evidence(curve + size * a, curve + size * (a + b)) < 2
+    jumped, dependent = evidence(jump + a, b - jump), evidence(curve + a, curve + a + b)
+    assert jumped[0] > dependent[0]
+    assert jumped[1] > 3 > dependent[1] + 1
+    assert evidence(curve + size * a, curve + size * b)[0] < 2
 
 
 def test_on_few_rows_a_chance_likeness_of_nearest_rows_does_not_erase_an_effect():

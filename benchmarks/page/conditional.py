@@ -12,12 +12,12 @@ SECTIONS = [
         independent given z. Nothing was tuned on these six families. RCIT is causal-learn's. The
         boosted GCM uses scikit-learn's gradient boosting at its defaults, cross-fitted in five
         folds. The peers ran on few data sets, which is enough to show rates far above 5%.
-        `kci_test` misses its level on the first two families with 300 rows, which are too few to
-        place so many jumps.
+        `kci_test` misses its level on the second family with 300 rows, which are too few to place
+        so many jumps.
         """,
         (
             "simulate conditional-fresh-300 --runs 150 --peer-runs 8 --seed 11",
-            "simulate conditional-fresh-2000 --runs 40 --peer-runs 3 --seed 11",
+            "simulate conditional-fresh-2000 --runs 100 --peer-runs 3 --seed 11",
         ),
         rank=22,
     ),
@@ -30,7 +30,7 @@ SECTIONS = [
         only a gross failure; read the mean.
         """,
         tuple(
-            f"simulate conditional-fresh-20000 --runs 10 --peer-runs 2 --seed 11 --only {names}"
+            f"simulate conditional-fresh-20000 --runs 20 --peer-runs 2 --seed 11 --only {names}"
             for names in (
                 "tiles_3 largest_column_5 bands_4_heavy",
                 "beats_5 attention_6_binary capped_product_6_counts",
@@ -61,7 +61,7 @@ SECTIONS = [
         """,
         (
             "simulate conditional-mild conditional-relations --runs 100 --peer-runs 15 --seed 11",
-            "simulate conditional-fresh-power --runs 15 --seed 11",
+            "simulate conditional-fresh-power --runs 30 --seed 11",
         ),
         rank=28,
     ),
@@ -76,7 +76,7 @@ SECTIONS = [
         had a part in the design.
         """,
         (
-            "simulate conditional-fresh-60 --runs 100 --peer-runs 8 --seed 11",
+            "simulate conditional-fresh-60 --runs 300 --peer-runs 8 --seed 11",
             "simulate conditional-few-power --runs 300 --seed 11",
         ),
         rank=30,

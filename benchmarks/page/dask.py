@@ -14,8 +14,8 @@ SECTIONS = [
 
         So few rows would be fetched and tested in memory. That is switched off here, and the sample
         has 2,000 rows. The table is therefore coarser than on real sizes. A test of single columns
-        makes 199 draws. The product and the bend among 12 columns had a part in the design. The
-        last table sums up 22 families of effects, such as trees, fields and ripples.
+        makes 199 draws. The problems of many columns had a part in the design. The
+        last table sums up 28 families of effects, such as trees, fields and ripples.
         """,
         (
             "simulate dask-power --runs 10 --seed 11",

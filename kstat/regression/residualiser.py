@@ -316,7 +316,7 @@ class LearnedResidualiser(Residualiser):
         """Give each value of z its own mean, if values repeat and an F test finds lack of fit."""
         z, span = self.data.z, self.unweighted
         cells = z.cells.max() + 1
-        if not span.df < cells <= z.n / 2 or z.has_few_clusters(z.cells):
+        if not (targets.size and span.df < cells <= z.n / 2) or z.has_few_clusters(z.cells):
             return
         left, saturated = span.residuals(targets), Projection(z.n, z.cells)
         within = squares(saturated.residuals(left)) + 1e-12 * z.n

@@ -334,6 +334,13 @@ def test_a_side_that_z_determines_has_a_clear_answer(x):
     assert "function of" in result.report().html
 
 
+@pytest.mark.parametrize("x", ["z + 2 * w", "z * w", "sin(z)"])
+def test_a_side_that_a_rounded_z_determines_has_the_same_answer(x):
+    result = kci_test("y ~ x | z + w", frame(2000).round({"z": 1, "w": 0}).eval(f"x = {x}"))
+    assert (result.pvalue, result.estimate["explained_x"]) == (1, 1)
+    assert "is a function of z + w" in result.notes[-1]
+
+
 def test_a_side_that_z_nearly_determines_is_still_tested():
     data = frame().assign(x=lambda d: d.z + 1e-4 * d.w, y=lambda d: d.y + d.w)
     result = kci_test("y ~ x | z", data)

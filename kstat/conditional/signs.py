@@ -38,6 +38,8 @@ MISSED, MISSED_IF_SAMPLED = 0.05, 0.2
 # Each of so many functions stands for others too faint to detect, whose sum of squares is this many
 # times the share of the fit that chance would explain.
 FAINT_FUNCTIONS, UNDETECTED = 25, 5.0
+# High enough that the bound on `disagreement` seldom binds where the effect is shared.
+SHOWN = 3.0
 # A rough field's share h of the variance, and the decay of its correlation over a mean distance.
 ROUGH_SHARE, ROUGH_DECAY = 0.6, 2.0
 # Its kernel is held in memory. On more rows than this the learners and the neighbours see it.
@@ -141,11 +143,17 @@ class LeadingPair:
         """The root mean square of what one regression learnt and the other's functions lack.
 
         As in capture and recapture, the more each finds alone, the more both are likely to miss.
+        But an effect on one side only, however strong, biases nothing. So a find counts for at
+        most SHOWN times what the other's residual has of it, plus the fit's own noise √(df/n).
         """
         learnt = self._combined(lambda side: side.location.learnt)
-        spans = (side.span for side in self.sides[::-1])
-        alone = [s.mean_squares(s.residuals(learnt[:, [at]])) for at, s in enumerate(spans)]
-        return float(np.sqrt(np.mean(alone)))
+        left, sizes = self._combined(lambda side: side.location.values), []
+        for at, other in enumerate(side.span for side in self.sides[::-1]):
+            alone = other.residuals(learnt[:, at])
+            size = np.sqrt(np.mean(other.weigh(alone) * alone))
+            shown = abs(np.mean(other.weigh(alone) * left[:, 1 - at])) / (size + 1e-300)
+            sizes.append(min(size, SHOWN * shown + np.sqrt(self.sides[at].span.df / other.n)))
+        return float(np.sqrt(np.mean(np.square(sizes))))
 
     def roughness(self) -> float | None:
         """The `rough_field_ratio` of the residuals' sum; None where it is not to be had."""

@@ -284,6 +284,16 @@ def test_neighbours_share_a_missed_effect_and_no_dependence():
     assert share(lambda z: z[:, 0], 1.0) == pytest.approx(0, abs=0.04)
 
 
+@pytest.mark.parametrize("strength", [3, 100])
+@pytest.mark.parametrize("on_y", [0, 1])
+def test_a_strong_effect_of_z_that_is_not_shared_hides_no_dependence(strength, on_y):
+    z, w, own, other = np.random.default_rng(0).normal(size=(4, 1000))
+    x, noise = strength * np.sin(2 * z) + own, other + 0.2 * own
+    data = {"y": on_y * strength * w**2 + noise, "x": x, "z": z, "w": w}
+    known = stats.pearsonr(noise, own).pvalue
+    assert kci_test("y ~ x | z + w", data).pvalue < known**0.5 < 1e-3
+
+
 def test_fits_disagree_where_an_effect_is_hard_to_learn():
     def disagreement(name):
         return LeadingPair.of(sides_of(confounded(MEANS[name], 500))).disagreement()

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -344,6 +345,9 @@ def test_a_pass_ends_at_an_interrupt_without_waiting_for_its_tasks():
 
     def work(piece):
         started.append(piece)
+        # Let the scheduler start to wait. An interrupt as it takes a future's lock would leave that
+        # held, and with it the one thread that Dask keeps for all later passes.
+        time.sleep(0.5)
         # A signal that comes just before the main thread starts to wait does not wake it.
         for _ in range(10):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

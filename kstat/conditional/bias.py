@@ -29,6 +29,8 @@ from kstat.regression.projection import squares
 NEIGHBOURS, FAINT, SLACK = 6.5, 2.2, 3.6
 # Those of location alone. They count in full once a regression has this complexity.
 CROWDED_SCORES, CROWDED_SQUARES, DISAGREEMENT, LEARNT = 0.75, 0.25, 6.8, 10
+# Uneven noise crowds too, and shows ever more clearly as the rows grow. So that sign has a cap.
+MOST_CROWDED = 4.0
 # A rough field counts for this much at even odds, so much more for each unit of the log odds, and
 # at most this much. Fewer degrees of freedom than FEW_DF reduce it, and so does a side of levels,
 # most of whose variance is noise.
@@ -93,7 +95,8 @@ def _in_location(location: ScoreSums, sides: Sides, room: float) -> float:
     if learnt := min(max(side.complexity for side in sides) / LEARNT, 1):
         scores, sizes = pair.crowding(location)
         crowded = CROWDED_SCORES * scores / _standard_error(location, sides)
-        total += learnt * (crowded + CROWDED_SQUARES * sizes + DISAGREEMENT * pair.disagreement())
+        crowded = min(crowded + CROWDED_SQUARES * sizes, MOST_CROWDED)
+        total += learnt * (crowded + DISAGREEMENT * pair.disagreement())
     return total
 
 

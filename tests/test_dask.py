@@ -217,6 +217,16 @@ def test_jumps_that_the_cells_are_too_coarse_for_are_not_taken_for_dependence(fr
     assert kstat.kci_test("y ~ x | a + b + c", related, rng=1).pvalue < 1e-6
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_field_that_stays_unlearnt_is_not_taken_for_a_shared_spread(frame, seed):
+    rng = np.random.default_rng(seed)
+    z = pd.DataFrame(rng.normal(size=(N, 8)), columns=list("abcdefgh"))
+    field = np.cos(z.to_numpy() @ rng.normal(0, 0.67, (8, 150)) + rng.uniform(0, 7, 150))
+    field = 1.5 * stats.zscore(field @ rng.normal(size=150))
+    rows = dd.from_pandas(z.assign(y=frame.e + field, x=frame.f + field), 3)
+    assert kstat.kci_test(f"y ~ x | {' + '.join(z)}", rows, rng=1).pvalue > 0.01
+
+
 @pytest.mark.parametrize("options", [{}, {"weights": "weight"}])
 def test_counted_measurements_count_once_as_in_memory(frame, options):
     formula = "I(e + x) ~ I(f + x * x + 0.07 * e) | x"

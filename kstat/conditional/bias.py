@@ -89,7 +89,7 @@ def _in_location(location: ScoreSums, sides: Sides, room: float) -> float:
     pair, z, total = LeadingPair.of(sides), sides[0].z, 0.0
     if room and (ratio := pair.roughness()) is not None:
         spare = z.n - max(side.span.df for side in sides)
-        kind = 1 if all(side.spread.width for side in sides) else IF_LEVELS
+        kind = IF_LEVELS if any(side.is_levels for side in sides) else 1
         rough = min(max(ROUGH + ROUGH_SLOPE * ratio, 0), MOST_ROUGH)
         total += rough * room * kind * min(spare / FEW_DF, 1)
     if learnt := min(max(side.complexity for side in sides) / LEARNT, 1):
@@ -118,7 +118,7 @@ def _floor(sums: ScoreSums, sides: Sides) -> float:
 
 def _is_discontinuity(side: Residuals) -> bool:
     """Whether a side is a step in z, to be tested on the user's word that z acts linearly."""
-    if side.spread.width or not side.z.is_linear:
+    if not (side.is_levels and side.z.is_linear):
         return False
     values = side.location.values
     roughness = squares(values - side.neighbours.averaged(values)).sum()

@@ -54,7 +54,10 @@ def less_sample_bias(
         return
     unseen = UNSEEN * all(side.is_complex for side in sides) * max(1 - np.sqrt(z.n / n), 0)
     lowered = bias_corrected(samples, [True] * len(samples), sides)
-    for sums, whole, own, low in zip(by_cells, wholes, samples, lowered, strict=True):
-        length = np.sqrt(own.statistic)
-        bias = length - np.sqrt(low.statistic) + unseen * own.standard_error
-        yield sums.lowered(np.sqrt(whole.statistic) * bias / (length or 1))
+    lengths = np.sqrt([[sums.statistic for sums in each] for each in (samples, lowered)])
+    errors = np.array([sums.standard_error for sums in samples])
+    shown = (lengths[0] - lengths[1]) / errors
+    # A bias shows best in location, and the other components may hide as much.
+    shares = (np.maximum(shown, shown[0]) + unseen) * errors / np.maximum(lengths[0], 1e-300)
+    for sums, whole, share in zip(by_cells, wholes, shares, strict=True):
+        yield sums.lowered(np.sqrt(whole.statistic) * min(share, 1))

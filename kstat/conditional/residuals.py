@@ -11,7 +11,7 @@ from numpy.polynomial.chebyshev import chebvander
 from scipy.special import ndtri
 
 from kstat.arrays import Floats, Integers
-from kstat.codes import indicators, rank_quantiles
+from kstat.codes import are_levels, indicators, rank_quantiles
 from kstat.conditional.features import (
     MOST_LEVERAGE,
     ColumnFit,
@@ -78,6 +78,7 @@ class Residuals:
     learnt: float
     complexity: float
     is_complex: bool
+    is_levels: bool
 
     @property
     def is_determined(self) -> bool:
@@ -201,7 +202,11 @@ def _assemble(
     complexity = sum(fit.complexity * fit.location.width for fit in fits)
     is_complex = complexity > COMPLEX * location.width > 0 and middle.importance is not None
     predicted, unweighted = cbind(f.fitted[:, : f.location.width] for f in fits), location.values
-    if is_complex:
+    is_levels = not spread.width and all(
+        are_levels(column.round(9), 2) for column in (predicted + unweighted).T
+    )
+    # A side of levels varies only where its fit is steep, so those rows are all that it has.
+    if is_complex and not is_levels:
         weights = _row_weights(neighbours.rises(predicted), unweighted)
         location, spread, detail = (each.times(weights) for each in (location, spread, detail))
     learnt = max(squares(each.learnt).sum() for each in (location, spread)) if complexity else 0
@@ -224,6 +229,7 @@ def _assemble(
         learnt=float(learnt),
         complexity=complexity,
         is_complex=is_complex,
+        is_levels=is_levels,
     )
 
 

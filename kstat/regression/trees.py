@@ -132,6 +132,8 @@ def _selected(task: Task, boxes: Floats) -> tuple[Floats, Floats, Floats]:
     """The boxes that are worth their faces, their coefficients, and the residual."""
     values = _inside(boxes, task.places)
     costs = FACE_COST * (1 + np.isfinite(boxes).sum(axis=(1, 2)))
+    # Moving faces can enclose any one odd row, until a binary response seems fitted exactly.
+    costs[np.count_nonzero(values, axis=0) < LEAST_LEAF] = np.inf
     taken = forward_selection(task, values, costs)[0]
     values, target = task.span.residuals(values[:, taken]), task.residuals[:, 0]
     slopes = np.linalg.solve(crossprod(values), target @ values)

@@ -309,6 +309,26 @@ def test_a_strong_dependence_is_found_beside_an_effect_that_stays_unlearnt():
     assert kci_test(FORMULA, confounded(rings, 4000, width=3, effect=1.0)).pvalue < 1e-6
 
 
+def test_a_treatment_that_z_nearly_decides_is_not_fitted_exactly():
+    def tested(rng):
+        z, (noise, chance) = rng.normal(size=(300, 3)), rng.normal(size=(2, 300))
+        treated = 1.0 * (3 * np.sin(2 * z[:, 0]) + chance > 0)
+        return kci_test(FORMULA, {"y": z[:, 1] ** 2 + noise, "x": treated, "z": z})
+
+    results = [tested(rng) for rng in np.random.default_rng(0).spawn(7)]
+    # The true probabilities explain 0.74 of the treatment's variance.
+    assert np.median([r.estimate["explained_x"] for r in results]) == pytest.approx(0.74, abs=0.1)
+    assert not any("is a function of" in note for r in results for note in r.notes)
+
+
+def test_uneven_noise_on_many_rows_does_not_erase_a_dependence():
+    rng = np.random.default_rng(0)
+    z, (a, b) = rng.normal(size=(8000, 3)), rng.normal(size=(2, 8000))
+    mean, size = np.sin(2 * z[:, 0]), np.exp(np.tanh(2 * z[:, 1]))
+    data = {"y": mean + size * (b + 0.1 * a), "x": mean + size * a, "z": z}
+    assert kci_test(FORMULA, data).pvalue < 0.01
+
+
 def test_a_wave_too_quick_for_the_learners_shows_in_the_closest_rows():
     draws = (confounded(lambda z: 1.5 * np.sin(5 * z.sum(1)), 300, seed, 3) for seed in range(5))
     assert np.median([kci_test(FORMULA, data).pvalue for data in draws]) > 0.05

@@ -32,9 +32,11 @@ CROWDED_SCORES, CROWDED_SQUARES, DISAGREEMENT, LEARNT = 0.75, 0.25, 6.8, 10
 # Uneven noise crowds too, and shows ever more clearly as the rows grow. So that sign has a cap.
 MOST_CROWDED = 4.0
 # A rough field counts for this much at even odds, so much more for each unit of the log odds, and
-# at most this much. Fewer degrees of freedom than FEW_DF reduce it, and so does a side of levels,
-# most of whose variance is noise.
-ROUGH, ROUGH_SLOPE, MOST_ROUGH, FEW_DF, IF_LEVELS = 4.1, 2.0, 10.0, 30, 0.35
+# at most this much. Fewer degrees of freedom than FEW_DF reduce it.
+ROUGH, ROUGH_SLOPE, MOST_ROUGH, FEW_DF = 4.1, 2.0, 10.0, 30
+# A side of levels is mostly noise, and that is largest where its fit is unsure. So roughness and
+# crowding then count for only this share.
+IF_LEVELS = 0.35
 # The other components get at least this share of location's weighted sum, and all of its floor.
 INHERITED = 0.35
 # From so many columns on, an effect has all the room it needs to hide in.
@@ -87,16 +89,16 @@ def _standard_error(sums: ScoreSums, sides: Sides) -> float:
 def _in_location(location: ScoreSums, sides: Sides, room: float) -> float:
     """The standard errors of bias from the signs that only location has."""
     pair, z, total = LeadingPair.of(sides), sides[0].z, 0.0
+    kind = IF_LEVELS if any(side.is_levels for side in sides) else 1
     if room and (ratio := pair.roughness()) is not None:
         spare = z.n - max(side.span.df for side in sides)
-        kind = IF_LEVELS if any(side.is_levels for side in sides) else 1
         rough = min(max(ROUGH + ROUGH_SLOPE * ratio, 0), MOST_ROUGH)
         total += rough * room * kind * min(spare / FEW_DF, 1)
     if learnt := min(max(side.complexity for side in sides) / LEARNT, 1):
         scores, sizes = pair.crowding(location)
         crowded = CROWDED_SCORES * scores / _standard_error(location, sides)
         crowded = min(crowded + CROWDED_SQUARES * sizes, MOST_CROWDED)
-        total += learnt * (crowded + DISAGREEMENT * pair.disagreement())
+        total += learnt * (kind * crowded + DISAGREEMENT * pair.disagreement())
     return total
 
 

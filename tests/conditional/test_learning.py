@@ -321,6 +321,12 @@ def test_a_treatment_that_z_nearly_decides_is_not_fitted_exactly():
     assert not any("is a function of" in note for r in results for note in r.notes)
 
 
+def test_a_binary_side_keeps_the_evidence_of_its_unsure_rows():
+    # Within each species the males are far heavier, also at one size of bill.
+    formula = "sex ~ body_mass_g | bill_depth_mm + bill_length_mm"
+    assert kci_test(formula, kstat.datasets.load("penguins")).pvalue < 1e-3
+
+
 def test_uneven_noise_on_many_rows_does_not_erase_a_dependence():
     rng = np.random.default_rng(0)
     z, (a, b) = rng.normal(size=(8000, 3)), rng.normal(size=(2, 8000))

@@ -165,6 +165,7 @@ def standard_functions(
     strata: Integers | None = None,
     breadth: int = 1,
     units: Floats | None = None,
+    counts: Integers | None = None,
 ) -> tuple[Floats, Floats]:
     """Functions of columns, standardised within any strata, in single precision; and their units.
 
@@ -173,9 +174,11 @@ def standard_functions(
     result all columns of the first function come first.
 
     A function's units are its mean in each stratum, and last its scale. They may be given.
+    A stratum's mean heeds only the ``counts``, for the reason given in `hsic.alignment`.
     """
     out, layers = np.empty(shape, np.float32), 1 if strata is None else int(strata.max()) + 1
     found = np.empty((*shape[:2], layers + 1), np.float32) if units is None else units
+    cases = None if counts is None else counts * 1.0
 
     def fill(some: slice) -> None:
         for place, own, values in zip(out[:, some], found[:, some], make(some), strict=True):
@@ -183,7 +186,7 @@ def standard_functions(
             if units is None and strata is None:
                 means[:, 0] = np.average(place, 1, mass)
             elif units is None and strata is not None:
-                means[:] = stratum_means(place.T, strata, mass).T
+                means[:] = stratum_means(place.T, strata, cases).T
             place -= means if strata is None else means.take(strata, axis=1)
             if units is None:
                 spread = root_mean_square(place, 1, mass)

@@ -231,8 +231,13 @@ class Repertoire:
     learnt: dict[object, Any] = field(default_factory=dict)
 
     def made(self, kind: Kind) -> Functions:
-        """The functions of a kind."""
-        return replace(kind.make(self), make=kind.make)
+        """The functions of a kind. No others are made from these, so weights may centre them."""
+        found, masses = replace(kind.make(self), make=kind.make), self.columns.points.masses
+        if self.strata is None or kind.is_product or masses is None or masses.weights is None:
+            return found
+        return replace(
+            found, left=np.asfortranarray(centred(found.left, self.strata, masses.values))
+        )
 
     def _learn(self, key: object, find: Callable[[], Learnt]) -> Learnt:
         if key not in self.learnt:
@@ -498,7 +503,12 @@ class Repertoire:
         points, key = self.columns.points, (label, variant)
         shape, units = (count, len(owners), points.n), self.learnt.get(key)
         values, self.learnt[key] = standard_functions(
-            make, shape, points.mass, self.strata, units=units
+            make,
+            shape,
+            points.mass,
+            self.strata,
+            units=units,
+            counts=points.masses and points.masses.counts,
         )
         sample = self._learn("rows", lambda: self.columns.sample.points.representatives(TRACE_ROWS))
         owners = np.tile(owners, (count, 1))

@@ -1,7 +1,8 @@
 """Taking each stratum's level off the numbers, so that one bandwidth suits all strata.
 
 The shift follows from a row's own value and its stratum's, not from the rows' pairing, so
-permutations within strata stay exact.
+permutations within strata stay exact. It ignores weights: a weighted mean would bring the heavy
+rows of a small stratum near the middle on both sides, which is dependence.
 """
 
 from dataclasses import replace
@@ -12,9 +13,8 @@ from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import are_levels, dense_codes
 from kstat.formula import Block, ModelFrame, Variable
 from kstat.grams.centred import Strata
-from kstat.inference.scheme import masses_of
 from kstat.kernels.scaling import far_bounds
-from kstat.masses import mass_of, quantiles, spelt_out
+from kstat.masses import quantiles, spelt_out
 
 # A column with so few values is better left on them, where the strata's rows tie. With as many
 # as FEW_LEVELS, few rows tie. Set by judgement.
@@ -23,8 +23,7 @@ TIED_VALUES = 8
 
 def aligned(model: ModelFrame, strata: Strata) -> ModelFrame:
     """The frame with its numeric columns shifted, stratum by stratum, towards their median."""
-    mass = mass_of(masses_of(model))
-    mass = spelt_out(mass, model.n)
+    mass = spelt_out(model.counts, model.n)
 
     def shifted(variable: Variable) -> Variable:
         if variable.kind != "numeric":

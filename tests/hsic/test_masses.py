@@ -180,3 +180,11 @@ def test_a_group_of_far_larger_weights_keeps_the_power():
     assert result.pvalue == 0.01
     weights = np.r_[1e4 * u, v]
     assert result.n_effective == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
+
+
+@pytest.mark.parametrize("formula", ["y ~ a | C(pair)", "y ~ a + b | C(pair)"])
+def test_the_heavier_row_of_each_pair_does_not_tie_the_sides(formula):
+    rng, pair = np.random.default_rng(0), np.arange(2000) // 2
+    values = 5 * rng.normal(size=(1000, 1))[pair] + rng.normal(size=(2000, 3))
+    rows = pd.DataFrame(values, columns=list("yab")).assign(pair=pair, w=[1, 4] * 1000)
+    assert kstat.kernel_test(formula, rows, weights="w", n_resamples=199, rng=1).pvalue > 0.05

@@ -19,7 +19,7 @@ from scipy import stats
 import kstat
 from kstat import KstatError
 from kstat.formula.partitioned import scan_partitions
-from kstat.hsic.rounding import CellCounts
+from kstat.hsic.rounding import CellCounts, stratum_shifts
 from kstat.hsic.scanning import scan_plan
 from kstat.inference.options import Options
 from kstat.kernels.cells import CellTree
@@ -144,20 +144,43 @@ def many(frame):
     return rows.assign(g=frame.g, x=frame.x, weight=frame.weight), " + ".join(rows.columns)
 
 
+def scanned(formula, data):
+    """The p-value of the scan alone."""
+    model = scan_partitions(formula, data, False, 1, na_action="omit")
+    look = scan_plan(model, stratum_shifts(model), Options(), 1).prepare()
+    return look.rough if look else 1
+
+
 def test_the_scan_of_all_rows_has_the_exact_variance_within_strata(frame, many):
     """Only the smallest stratum varies much, so the pooled variance would be far too small."""
     (rows, right), size = many, np.where(frame.g == "a", 30, 1)
     rows = rows.assign(y=size * (frame.e + 0.1 * rows.x4), x4=size * rows.x4)
-    found = kstat.kernel_test(f"y ~ {right} | g", awkwardly_split(rows), rng=1)
+    found = scanned(f"y ~ {right} | g", awkwardly_split(rows))
     scores = rows[["y", "x4"]].rank().apply(lambda ranks: stats.norm.ppf(ranks / (N + 1)))
     y, x = (scores - scores.groupby(rows.g).transform("mean")).T.to_numpy()
     shuffles = np.random.default_rng(0)
     draws = pd.Series(y).groupby(rows.g)
     spread = np.std([x @ draws.transform(shuffles.permutation) for _ in range(400)])
     # That pair has about a fortieth of the scan's weight.
-    z = stats.norm.isf(10**-found.statistic / 40 / 2)
-    assert (found.statistic_name, found.parameters["columns"]) == ("S", "x4")
+    z = stats.norm.isf(found / 40 / 2)
     assert z == pytest.approx(x @ y / spread, rel=0.1)
+
+
+def test_small_strata_do_not_tie_the_sides_by_their_sampled_rows(many):
+    rows, at = many[0].iloc[:, :4], np.arange(N)
+    rows = dd.from_pandas(rows.assign(s=np.where(at < 6000, at // 4, -1)), 3)
+    assert scanned("x0 ~ x1 + x2 + x3 | C(s)", rows) > 0.01
+
+
+def test_a_stratums_centre_ignores_the_order_of_its_rows_and_a_stray_value(frame):
+    rows = frame.assign(
+        s=np.minimum(np.arange(N) // 3, 50), e=frame.e.mask(frame.index == 999, 1e9)
+    )
+    rows["f"] = rows.groupby("s").e.transform(lambda own: own.to_numpy()[::-1])
+    model = scan_partitions("e ~ f | C(s)", dd.from_pandas(rows, 3), False, 1, na_action="omit")
+    shifts = stratum_shifts(model)
+    np.testing.assert_allclose(shifts["e"], shifts["f"], atol=0.3)
+    assert abs(shifts["e"][-1]) < 0.05
 
 
 def test_a_little_of_many_columns_is_found_under_weights(frame, many):
@@ -173,10 +196,9 @@ def test_rare_events_that_meet_are_judged_as_a_count(many):
     (rows, right), at = many, np.arange(N)
     rows = rows.assign(y=at < 300, rare=(at >= 295) & (at < 335))
     formula, data = f"y ~ {right} + rare", awkwardly_split(rows)
-    model = scan_partitions(formula, data, False, 1, na_action="omit")
     exact = stats.hypergeom.sf(4, N, 300, 40)
     # The pair has about a fortieth of the weight, and Poisson's tail is a little the longer.
-    assert 20 * exact < scan_plan(model, Options(), 1).prepare().rough < 200 * exact
+    assert 20 * exact < scanned(formula, data) < 200 * exact
 
 
 def test_strata_and_weights_change_the_question(frame):

@@ -83,6 +83,21 @@ def wide_strata(rng: Generator, strength: float):
     return _wide(site + (1 + site / 3) * e, site + (1 + site / 3) * x, site=labels(site))
 
 
+def wide_small_strata(rng: Generator, strength: float):
+    site, (e, *x) = (
+        np.where(np.arange(ROWS) < 2000, np.arange(ROWS) // 5, -1),
+        rng.normal(size=(4, ROWS)),
+    )
+    return _wide(e + strength * 0.03 * x[0], x, site=labels(site + 1))
+
+
+def weighted_pairs(rng: Generator, strength: float):
+    site = np.where(np.arange(ROWS) < 3800, np.arange(ROWS) // 2, -1) + 1
+    (x, e), (mean, sd) = rng.normal(size=(2, ROWS)), rng.lognormal(size=(2, ROWS))[:, site]
+    data = {"y": 3 * mean + sd * (e + strength * 0.04 * x), "x": 3 * mean + sd * x}
+    return "y ~ x | site", data | {"site": labels(site), "weights": rng.lognormal(size=ROWS)}
+
+
 def wide_weighted(rng: Generator, strength: float):
     x, e = rng.normal(size=(10, ROWS)), rng.normal(size=ROWS)
     return _wide(e + strength * 0.01 * x.sum(axis=0), x, weights=rng.lognormal(0, 0.6, ROWS))
@@ -168,6 +183,8 @@ WORDS = {
     among_many: "a bend in one of 12 columns",
     wide_product: "only a product of two among 12 columns",
     wide_strata: "a product of two among 10 long-tailed columns, within 6 strata",
+    wide_small_strata: "a slope in one of 3 columns, in one large stratum and 400 of 5 rows",
+    weighted_pairs: "a slope, with weights, in one large stratum and 1,900 unlike pairs",
     wide_weighted: "a little of each of 10 columns, with weights",
     wide_counted: "a slope in one of 9 columns, with counts",
     wide_tiny_group: "a group of 6 rows, in one of 10 skewed columns",

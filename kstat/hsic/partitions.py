@@ -19,7 +19,7 @@ from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, as_groups
 from kstat.grams.partitioned import PartitionedBlockPair, UnsafeLimitError
 from kstat.grams.routes import BlockPair
-from kstat.hsic.rounding import rounded
+from kstat.hsic.rounding import rounded, stratum_shifts
 from kstat.hsic.scanning import scan_plan
 from kstat.inference.call import Call
 from kstat.inference.encode import block_points
@@ -55,9 +55,10 @@ def on_partitions(test: InMemory, call: Call, model: ModelFrame) -> HTest:
     is_drawn = options.null == "permutation" or "n_resamples" in call.changed
     if may_sum and not (options.searches or is_drawn) and (found := _summed(test, call, model)):
         return found
-    table, kept = rounded(model, options.weights is not None)
+    shifts = stratum_shifts(model)
+    table, kept = rounded(model, shifts, options.weights is not None)
     share = float(np.interp(kept, [*SCAN_SHARES], [*SCAN_SHARES.values()]))
-    result = test(call, table, scan_plan(model, options, share))
+    result = test(call, table, scan_plan(model, shifts, options, share))
     if options.bandwidth != "adaptive":
         return result
     parts: list[tuple[float, Callable[[], HTest | None]]] = []

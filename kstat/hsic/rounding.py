@@ -6,14 +6,13 @@ sides that are independent stay so, and the table's permutations are an exact nu
 three rows too. Rounding can cost only power.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kstat.arrays import Floats, Integers
 from kstat.codes import are_levels, dense_codes, one_row_each, owners, stratum_means
-from kstat.formula import Block, ModelFrame, Variable, as_groups
+from kstat.formula import Block, ModelFrame, as_groups
 from kstat.kernels.cells import CellTree
 from kstat.masses import spelt_out
 
@@ -24,6 +23,11 @@ TABLE_ROWS, WEIGHTED_ROWS = 2**16, 2**12
 CASES_A_ROW, LEAST_DEPTH = 8, 4
 # The depth that a column can use, and that a side can.
 COLUMN_DEPTH, MOST_DEPTH = 10, 13
+# The quantiles between which a column's ranks are interpolated. They bear on power alone.
+STEPS = np.linspace(0, 1, 257)
+
+# By a variable's name, the centres of its columns: a row for each stratum.
+Shifts = dict[str, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +39,16 @@ class Rounding:
 
     count: int
     cells: CellTree | None = None
-    shifts: Sequence[Floats] = ()
+    shifts: Shifts = field(default_factory=dict)
 
     @classmethod
-    def of(cls, block: Block, strata: Integers, room: float, mass: Floats | None) -> "Rounding":
+    def of(
+        cls, block: Block, shifts: Shifts, strata: Integers, room: float, mass: Floats | None
+    ) -> "Rounding":
         """With about ``room`` cells, or fewer."""
         [first, *others] = block.variables
         if first.kind == "nominal" and not others:
             return cls(len(first.levels))
-        shifts = stratum_shifts(block, strata)
         values = _matrix(shifted(block, shifts, strata))
         most = min(COLUMN_DEPTH * values.shape[1], MOST_DEPTH)
         cells = CellTree.of(values, int(np.clip(np.log2(room), LEAST_DEPTH, most)), mass)
@@ -68,36 +73,62 @@ class Rounding:
             return np.asarray((anchors + stratum_means(values - anchors[own], own))[cells])
 
         found = (replace(a, values=means(b.values)) if a.kind == "numeric" else a for a, b in pairs)
-        return shifted(Block(tuple(found)), [-each for each in self.shifts], table.cells[2])
+        back = {name: -each for name, each in self.shifts.items()}
+        return shifted(Block(tuple(found)), back, table.cells[2])
 
 
-def stratum_shifts(block: Block, strata: Integers) -> list[Floats]:
-    """If there are strata, each variable's medians in them; 0 for a column of a few values."""
+def stratum_shifts(model: ModelFrame) -> Shifts:
+    """Each column's quantile at its mean rank in each stratum; 0 for a column of a few values.
 
-    def shifts(variable: Variable) -> Floats:
-        if variable.kind != "numeric":
-            return np.zeros(0)
-        is_moved = [not are_levels(column, 2**LEAST_DEPTH) for column in variable.values.T]
-        return _medians(variable.values, strata) * is_moved
+    It takes a pass, as a centre must treat the stratum's rows alike. One from the sample would
+    bring the sampled rows of a small stratum near 0 on both sides, which is dependence.
+    """
+    like, strata = layered(model)
+    if not strata.any():
+        return {}
+    quantiles = {
+        v.name: np.quantile(v.values, STEPS, axis=0).T * is_moved[:, None]
+        for block in model.blocks
+        for v in block.variables
+        if v.kind == "numeric"
+        and (is_moved := ~np.array([are_levels(c, 2**LEAST_DEPTH) for c in v.values.T])).any()
+    }
+    if not quantiles:
+        return {}
+    assert model.partitions is not None
+    sums = model.partitions.read(like).map(_rank_sums, quantiles, int(strata.max()) + 1)
+    cases, *totals = sums.merge("Centring strata")
+    ranks = (total / np.maximum(cases, 1) for total in totals)
+    return {
+        name: np.column_stack([np.interp(next(ranks), STEPS, knots) for knots in columns])
+        for name, columns in quantiles.items()
+    }
 
-    return [*map(shifts, block.variables)] if strata.any() else []
+
+def _rank_sums(piece: ModelFrame, quantiles: dict[str, Floats], layers: int) -> Floats:
+    """Each stratum's cases, and then their sums of each column's mid-ranks, from 0 to 1."""
+    strata, cases = strata_in(piece), spelt_out(piece.counts, piece.n)
+    values = {v.name: v.values.T for block in piece.blocks[:2] for v in block.variables}
+    sums = [np.bincount(strata, cases, layers)]
+    for name, columns in quantiles.items():
+        for column, knots in zip(values[name], columns, strict=True):
+            distinct, codes = np.unique(knots, return_inverse=True)
+            ranks = np.interp(column, distinct, stratum_means(STEPS, codes))
+            sums.append(np.bincount(strata, cases * ranks, layers))
+    return np.array(sums)
 
 
-def shifted(block: Block, shifts: Sequence[Floats], strata: Integers) -> Block:
+def shifted(block: Block, shifts: Shifts, strata: Integers) -> Block:
     """The block less its `stratum_shifts`."""
-    pairs = zip(block.variables, shifts, strict=False)
-    moved = (replace(v, values=v.values - by[strata]) if by.any() else v for v, by in pairs)
-    return Block(tuple(moved) or block.variables)
+    moved = (
+        replace(v, values=v.values - shifts[v.name][strata]) if v.name in shifts else v
+        for v in block.variables
+    )
+    return Block(tuple(moved))
 
 
 def _matrix(block: Block) -> Floats:
     return np.array(block.columns, dtype=float).T
-
-
-def _medians(values: Floats, strata: Integers) -> Floats:
-    sizes = np.bincount(strata)
-    middles = np.cumsum(sizes) - (sizes + 1) // 2
-    return np.column_stack([column[np.lexsort((column, strata))[middles]] for column in values.T])
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +200,7 @@ def strata_in(piece: ModelFrame) -> Integers:
     return piece.blocks[2].variables[0].values if piece.blocks[2:] else np.zeros(piece.n, np.intp)
 
 
-def rounded(model: ModelFrame, is_weighted: bool) -> tuple[ModelFrame, float]:
+def rounded(model: ModelFrame, shifts: Shifts, is_weighted: bool) -> tuple[ModelFrame, float]:
     """The table as a model frame, and about the share of a linear effect's evidence that it keeps.
 
     The ``model`` has two sides and partitions, and any z is of categories.
@@ -179,7 +210,7 @@ def rounded(model: ModelFrame, is_weighted: bool) -> tuple[ModelFrame, float]:
     like, strata = layered(model)
     layers = int(strata.max()) + 1
     room = min(WEIGHTED_ROWS if is_weighted else TABLE_ROWS, partitions.n / CASES_A_ROW) / layers
-    y, x = found = _roundings(model, strata, room)
+    y, x = found = _roundings(model, shifts, strata, room)
     unit = 1.0 if model.weights is None else float(model.weights.max())
     pieces = partitions.read(like)
     table: CellCounts = pieces.map(_tabulated, y, x, layers, unit).merge("Tabulating")
@@ -201,11 +232,13 @@ def rounded(model: ModelFrame, is_weighted: bool) -> tuple[ModelFrame, float]:
     return frame.noted(note), float(np.prod([side.cells.kept for side in (y, x) if side.cells]))
 
 
-def _roundings(model: ModelFrame, strata: Integers, room: float) -> tuple[Rounding, Rounding]:
+def _roundings(
+    model: ModelFrame, shifts: Shifts, strata: Integers, room: float
+) -> tuple[Rounding, Rounding]:
     """The sides share ``room`` pairs of cells by their columns, and take what the other leaves."""
 
     def rounding(side: int, cells: float) -> Rounding:
-        return Rounding.of(model.blocks[side], strata, cells, model.weights)
+        return Rounding.of(model.blocks[side], shifts, strata, cells, model.weights)
 
     widths = [_width(block) for block in model.blocks]
     side = int(widths[1] < widths[0])

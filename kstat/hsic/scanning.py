@@ -3,6 +3,10 @@
 Its functions and sweeps are those in memory, learnt on the sample. One pass adds up their scores.
 The rows cannot be permuted, so a second pass measures the law of the few leading scores, and
 Bonferroni's rule stands in for the draws. The level thus rests on the second pass alone.
+
+That pass centres each function within the strata, and so undoes any constant that was taken off it.
+The sample's means in a stratum may thus be taken off a finished function, but off none from which
+others are made: a small stratum's sampled rows would then stand out on both sides.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,9 +25,9 @@ from kstat.adaptive.looks import LAST_LEVEL, SLACK, Look, Plan
 from kstat.adaptive.plans import SAFE_STRETCH, SCANNED
 from kstat.adaptive.scan import Peak, Sweep, stretch, sweeps
 from kstat.arrays import Floats, Integers
-from kstat.codes import summing_matrix
+from kstat.codes import stratum_means, summing_matrix
 from kstat.formula import ModelFrame
-from kstat.hsic.rounding import layered, shifted, strata_in, stratum_shifts
+from kstat.hsic.rounding import Shifts, layered, shifted, strata_in
 from kstat.inference.encode import block_points
 from kstat.inference.options import Options
 from kstat.inference.problem import Effect, Problem
@@ -52,36 +56,43 @@ Pair = list[tuple[Name, Floats]]
 Made = Callable[[Name], Functions]
 
 
-def scan_plan(model: ModelFrame, options: Options, share: float) -> Plan:
+def scan_plan(model: ModelFrame, shifts: Shifts, options: Options, share: float) -> Plan:
     """The scan of the partitions for which the ``model`` stands."""
-    return Plan(share, SCANNED, partial(_look, model, options, share))
+    return Plan(share, SCANNED, partial(_look, model, shifts, options, share))
 
 
 @dataclass(frozen=True, eq=False)
 class _Scanner:
-    """What a partition needs of the sample: each side's shifts, scales and learnt functions."""
+    """What a partition needs: each side's scales and learnt functions, and the strata's centres."""
 
-    sides: list[tuple[list[Floats], FurtherColumns, dict[object, Any]]]
+    sides: list[tuple[FurtherColumns, dict[object, Any]]]
+    shifts: Shifts
+    means: dict[Name, Floats]
     layers: int
     unit: float
 
     def summed(self, piece: ModelFrame, sums: Callable[..., Iterator[Floats]]) -> list[Floats]:
         """Of each chunk, ``sums`` gets the functions, the rows' c, c·w and c·w², and the strata."""
-        strata, blocks = strata_in(piece), zip(piece.blocks, self.sides, strict=False)
-        points = [block_points(shifted(block, shifts, strata)) for block, (shifts, *_) in blocks]
+        strata = strata_in(piece)
+        points = [block_points(shifted(block, self.shifts, strata)) for block in piece.blocks[:2]]
         weights = 1 if piece.weights is None else piece.weights / self.unit
         masses = np.array([spelt_out(piece.counts, piece.n) * weights**k for k in range(3)])
 
         def chunk(rows: slice) -> list[Floats]:
-            codes = strata[rows] if self.layers > 1 else None
             sides = [
-                Repertoire(replace(columns, points=own.take(rows)), codes, learnt)
-                for own, (_, columns, learnt) in zip(points, self.sides, strict=True)
+                Repertoire(replace(columns, points=own.take(rows)), learnt=learnt)
+                for own, (columns, learnt) in zip(points, self.sides, strict=True)
             ]
-            made = cache(lambda name: name[1](sides[name[0]]))
+            made = cache(lambda name: self.centred(name, name[1](sides[name[0]]), strata[rows]))
             return [*sums(made, masses[:, rows], summing_matrix(strata[rows], size=self.layers))]
 
         return reduce(_added, map(chunk, spans(piece.n, CHUNK_ROWS)))
+
+    def centred(self, name: Name, functions: Functions, strata: Integers) -> Functions:
+        """Less their ``means`` in the sample's strata, if they have such."""
+        if name not in self.means:
+            return functions
+        return replace(functions, left=functions.left - self.means[name].T.take(strata, axis=1).T)
 
 
 def _added(a: list[Floats], b: list[Floats]) -> list[Floats]:
@@ -127,6 +138,7 @@ class _Score:
     def of(cls, sums: Floats, is_weighted: bool) -> "_Score":
         """A stratum's sum of products has the products of the functions' cumulants, times its size.
 
+        Under permutations of n cases, the second gains n/(n - 1) and the third n²/((n - 1)(n - 2)).
         Under weights the variance is at least what the rows show, as in the scan's bootstrap.
         Where two rare events meet, the sum is a count, and has the tail of Poisson's law.
         """
@@ -144,7 +156,9 @@ class _Score:
         a, b = side(*sums.T[5:10]), side(*sums.T[10:])
         total, usual = cross.sum() - mass @ (a[0] * b[0]), square / mass
         variance = (square * cases / np.maximum(cases - 1, 1)) @ (a[1] * b[1]) + 1e-6 * square.sum()
-        skew, excess = ((square * usual**k) @ (a[k + 1] * b[k + 1]) for k in (1, 2))
+        small = cases**2 / np.maximum((cases - 1) * (cases - 2), 1)
+        skew = (square * usual * small) @ (a[2] * b[2])
+        excess = (square * usual**2) @ (a[3] * b[3])
         longer = float(stretch(skew / variance**1.5, excess / variance**2))
         variance = max(variance, shown.sum() * is_weighted)
         spread = np.sqrt((mass @ a[1]) * (mass @ b[1])) + 1e-300
@@ -156,22 +170,34 @@ class _Score:
         return cls(min(abs(total) / spread, 1), size, longer)
 
 
-def _look(model: ModelFrame, options: Options, share: float) -> Look | None:
+def _look(model: ModelFrame, shifts: Shifts, options: Options, share: float) -> Look | None:
     partitions, (like, strata) = model.partitions, layered(model)
     assert partitions is not None
     # Each row stands for many, so that a level is scanned however few of its rows were drawn.
     masses = Masses.of(np.full(model.n, max(partitions.n // model.n, LEAST_LEVEL)), model.weights)
     sides, learnt = [], []
     for block in model.blocks:
-        moved = shifted(block, shifts := stratum_shifts(block, strata), strata)
+        moved = shifted(block, shifts, strata)
         columns = Columns.of(moved, masses=masses)
-        sides.append(Repertoire(columns, strata if strata.any() else None))
+        sides.append(Repertoire(columns))
         further = FurtherColumns.like(columns, block_points(moved).coordinates, LEAST_LEVEL)
-        learnt.append((shifts, further, sides[-1].learnt))
+        learnt.append((further, sides[-1].learnt))
     if not (found := _sweeps(sides, partitions.n)):
         return None
     unit = 1.0 if model.weights is None else float(model.weights.max())
-    scanner, pieces = _Scanner(learnt, int(strata.max()) + 1, unit), partitions.read(like)
+    kinds = {k: f for s in found for k, f in zip(_names(s), (s.functions, s.targets), strict=True)}
+    means = {
+        name: stratum_means(each.left, strata, mass_of(masses))
+        for name, each in kinds.items()
+        if each.right is None and strata.any()
+    }
+    scanner = _Scanner(learnt, shifts, means, int(strata.max()) + 1, unit)
+    lefts = {name: scanner.centred(name, each, strata).left for name, each in kinds.items()}
+    for at, sweep in enumerate(found):
+        own, other = _names(sweep)
+        sweep = replace(sweep, functions=replace(sweep.functions, left=lefts[own]))
+        found[at] = replace(sweep, targets=replace(sweep.targets, left=lefts[other]))
+    pieces = partitions.read(like)
     scan = partial(_sweep_sums, [*map(_names, found)])
     total, *sums = pieces.map(scanner.summed, scan).merge("Scan", _added)
     leading = [

@@ -442,6 +442,16 @@ def test_ordered_categories_mean_the_same_in_every_partition(frame):
         kstat.hsic_test("y ~ kids", mixed)
 
 
+@pytest.mark.parametrize("option", ["weights", "counts"])
+def test_a_partition_may_have_no_weight_at_all(frame, option):
+    rows = frame.assign(k=(frame.g != "a") * frame.cases)
+    found, expected = (
+        kstat.hsic_test("arm ~ size", data, n_resamples=19, **{option: "k"})
+        for data in (awkwardly_split(rows), rows)
+    )
+    assert (found.n, found.statistic) == (expected.n, pytest.approx(expected.statistic))
+
+
 def test_a_lost_group_is_named_and_a_table_of_counts_refused(frame):
     rows = awkwardly_split(frame.assign(y=frame.y.where(frame.g != "a")))
     assert "g has no complete row of 'a'" in " ".join(kstat.mmd_test("y ~ g", rows, rng=1).notes)

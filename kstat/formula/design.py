@@ -48,6 +48,14 @@ class DesignColumns:
             return np.where(is_void, 0, 1 if sizes is None else sizes)
         return sizes
 
+    def require_some_case(self, frame: Frame) -> None:
+        """Refuse a column of zeros. The frame must be all the data, and no partition of it."""
+        for option, terms in (("counts", self.counts), ("weights", self.weights)):
+            if terms and frame.n_rows and not _amounts(option, terms[0], frame).any():
+                raise KstatError(
+                    f"{option}={terms[0].name!r} is 0 in every row, so there is nothing to test."
+                )
+
     def weights_of(self, frame: Frame, rows: Integers) -> Floats | None:
         """The weights of these complete rows."""
         return frame[self.weights[0].name].values[rows].astype(float) if self.weights else None
@@ -136,8 +144,6 @@ def _amounts(option: str, term: Term, frame: Frame) -> Floats:
             f"{option}={term.name!r} must be finite and not negative; found "
             f"{first_few(wrong[:3].tolist())}. Mend those rows, or leave them out."
         )
-    if len(values) and not values.any():
-        raise KstatError(f"{option}={term.name!r} is 0 in every row, so there is nothing to test.")
     return values
 
 

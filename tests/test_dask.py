@@ -452,6 +452,16 @@ def test_a_partition_may_have_no_weight_at_all(frame, option):
     assert (found.n, found.statistic) == (expected.n, pytest.approx(expected.statistic))
 
 
+@pytest.mark.parametrize("bar", ["grade", "grade + g"])
+def test_a_partition_may_lack_levels_of_ordered_strata(frame, bar):
+    rows = frame.assign(grade=pd.cut(frame.x, [-9, -1, 1, 9], labels=["low", "mid", "high"]))
+    found, expected = (
+        kstat.hsic_test(f"arm ~ size | {bar}", data, n_resamples=19)
+        for data in (awkwardly_split(rows), rows)
+    )
+    assert found.statistic == pytest.approx(expected.statistic)
+
+
 def test_a_lost_group_is_named_and_a_table_of_counts_refused(frame):
     rows = awkwardly_split(frame.assign(y=frame.y.where(frame.g != "a")))
     assert "g has no complete row of 'a'" in " ".join(kstat.mmd_test("y ~ g", rows, rng=1).notes)

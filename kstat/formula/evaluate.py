@@ -267,7 +267,9 @@ def _recipe(variable: Variable) -> Recipe:
 
 def _like(old: Variable, frame: Frame, rows: Integers) -> Variable:
     if old.parts:
-        new = as_groups(block_like(Block(old.parts), frame, rows))
+        # As labels, ordered levels keep their names where the new rows lack some of them.
+        parts = (replace(part, kind="nominal") if part.levels else part for part in old.parts)
+        new = as_groups(block_like(Block(tuple(parts)), frame, rows))
     else:
         new = evaluate(_recipe(old), frame, rows, "labels" if old.levels else "typed")
     if not old.levels:

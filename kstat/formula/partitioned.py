@@ -245,8 +245,13 @@ class _Reader:
         blocks = tuple(block_like(block, frame, rows) for block in like)
         for old, new in zip(like, blocks, strict=True):
             for known, found in zip(old.variables, new.variables, strict=True):
-                if len(found.levels) > len(known.levels):
-                    raise _too_many_levels(found)
+                if unseen := found.levels[len(known.levels) :]:
+                    if len(found.levels) > MOST_LEVELS:
+                        raise _too_many_levels(found)
+                    raise KstatError(
+                        f"{found.name!r} has levels that it lacked when the Dask DataFrame was "
+                        f"first read, such as {first_few(unseen[:3])}. Pass data.persist()."
+                    )
         weights = self.design.weights_of(frame, rows)
         counts = frame.sizes_of(rows) if counted else None
         return ModelFrame("", blocks, False, None, rows, 0, weights=weights, counts=counts)

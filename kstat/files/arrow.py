@@ -65,6 +65,7 @@ def read_arrow(form: str, path: Path, wanted: Wanted) -> Any:
 
 
 def _partitioned(files: Any, reader: _ColumnReader) -> Any:
+    import dask
     import dask.dataframe as dd
     from dask.delayed import delayed
     from pyarrow.dataset import FileSystemDataset
@@ -81,4 +82,6 @@ def _partitioned(files: Any, reader: _ColumnReader) -> Any:
         runs[-1].append(group)
         room -= group.row_groups[0].num_rows * len(reader.columns)
     pieces = [delayed(reader.__call__)(piece(run)) for run in runs]
-    return dd.from_delayed(pieces, meta=reader(piece([])), verify_meta=False)
+    # Dask would make text of all objects, such as decimals and lists.
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(pieces, meta=reader(piece([])), verify_meta=False)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -61,11 +62,14 @@ def test_a_long_quoted_file_keeps_its_values_and_line_numbers(tmp_path):
         read_data(str(path), "y ~ g", FileOptions())
 
 
-def test_parquet_beyond_memory_goes_to_dask(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("number", [float, Decimal])
+def test_parquet_beyond_memory_goes_to_dask(tmp_path, monkeypatch, capsys, number):
     pytest.importorskip("dask.dataframe")
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"y": rng.normal(size=6000), "dose": rng.choice([0.5, 2.5, 10], 6000)})
-    rows["y"] = (rows.y + rows.dose / 50).mask(rows.index < 100, -999)
+    rows["y"] = (
+        (rows.y + rows.dose / 50).mask(rows.index < 100, -999).map("{:.6f}".format).map(number)
+    )
     rows.to_parquet(tmp_path, partition_cols=["dose"], row_group_size=500)
 
     def result(*words):

@@ -71,6 +71,7 @@ class Source:
     cached by identity. If it is ``crossed``, ``products`` are the terms of its linear model.
     With ``one_sample``, ``y ~ 1`` is taken, and gives a model frame of one block. ``test`` is the
     one to recommend if the two sides look like two samples; ``hints`` then holds that advice.
+    If it is ``ranked``, the dot keeps the columns that have infinities.
 
     >>> source = Source("~ .", {"a": [1, 2, 4, 3], "b": [2, None, 1, 5], "c": [1, 3, 2, 2]})
     >>> a, b, c = source.terms
@@ -91,6 +92,7 @@ class Source:
         crossed: bool = False,
         one_sample: bool = False,
         test: str = "",
+        ranked: bool = False,
     ) -> None:
         parsed = formula if isinstance(formula, Formula) else parse(formula, crossed=crossed)
         require_choice("na_action", na_action, ("omit", "raise"))
@@ -110,7 +112,7 @@ class Source:
         self.is_one_sample = is_one and bool(parsed.left) and "1" not in self.frame.names
         parsed = replace(parsed, right=()) if self.is_one_sample else parsed
         self.one_sided = not (parsed.left and parsed.right)
-        self._na_action = na_action
+        self._na_action, self._ranked = na_action, ranked
         self.hints: list[str] = []
         self._variables: dict[tuple[str, Role], Variable] = {}
         self._levels: dict[tuple[str, bool], tuple[Integers, tuple[str, ...]]] = {}
@@ -182,7 +184,7 @@ class Source:
             return "hardly any values." if len(rows) else "no values."
         try:
             if len(rows) and not is_given:
-                self._variable(term, rows)
+                self._variable(term, rows, "ranks" if self._ranked else "typed")
         except KstatError as error:
             return str(error)
         return ""
@@ -200,11 +202,17 @@ class Source:
         )
 
     def subset(
-        self, *blocks: Sequence[Term], given: Sequence[Term] = (), groups: bool = False
+        self,
+        *blocks: Sequence[Term],
+        given: Sequence[Term] = (),
+        groups: bool = False,
+        ranked: bool = False,
     ) -> ModelFrame:
         """The model frame of ``left ~ right | given``; any other number of blocks is one-sided."""
         one_sided = len(blocks) != 2
-        return self._model_frame(spell(blocks, given, one_sided), blocks, given, groups, one_sided)
+        formula = spell(blocks, given, one_sided)
+        role: Role = "ranks" if ranked else "typed"
+        return self._model_frame(formula, blocks, given, groups, one_sided, role)
 
     def _model_frame(
         self,

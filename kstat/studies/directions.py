@@ -48,14 +48,14 @@ def signed_effects(
     """One for each of these tests, unless it is ``known``. It is empty if there is no sign."""
 
     def effect(test: int) -> SignedEffect:
-        model = model_of(test)
         try:
+            model = model_of(test)
             summary = GroupSummary.of(model, differ=True)
             found = (
                 _difference(summary.grouped, alpha) if summary else _correlation(model, call, alpha)
             )
         except KstatError:
-            return SignedEffect()  # The groups do not overlap in z, or z determines a side.
+            return SignedEffect()  # An infinity, no overlap in z, or a side that z determines.
         # An interval would take the rows of a series as independent.
         return found if model.time is None else SignedEffect(*found[:2])
 

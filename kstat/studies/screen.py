@@ -142,7 +142,7 @@ def screen(
         variables = ScreenedVariables(_fitted(plan.call, name))
         tester = KernelScreen(variables, name, (found and found.measure) or HSIC)
     else:
-        variables = ScreenedVariables(plan.call, splits=True)
+        variables = ScreenedVariables(plan.call, splits=True, ranked=found.is_own)
         tester = NamedScreen(variables, found)
     family = HypothesisFamily(plan, variables.call, variables.names, variables.pairs)
     about, given = tester.run(family), variables.given

@@ -135,7 +135,7 @@ class NamedScreen:
             is_usable[at] |= is_binary and not more and isinstance(term.expression, Name)
         tests = np.flatnonzero(is_usable[variables.pairs].all(axis=1))
         z = number_rows(variables.source, variables.source.given)
-        if np.isnan(z).all(axis=1).any() or not len(tests):
+        if np.isnan(z).all(axis=1).any() or np.isinf(z).any() or not len(tests):
             return None
         values = np.vstack([z, variables.numbers(np.flatnonzero(is_usable))])
         places = len(z) + np.cumsum(is_usable) - 1

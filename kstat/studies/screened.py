@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -28,19 +28,21 @@ class ScreenedVariables:
 
     For ``y ~ .`` the first is the whole response. Plain numeric columns are typed only on demand;
     the others are in ``typed``. With ``splits``, every 2-D array stands for its columns.
+    With ``ranked``, a variable may have infinities, which each pair's test takes or refuses.
     """
 
-    def __init__(self, call: Call, *, splits: bool = False) -> None:
+    def __init__(self, call: Call, *, splits: bool = False, ranked: bool = False) -> None:
         self.call, options = call, call.options
         design = DesignColumns.of(**{name: getattr(options, name) for name in DESIGN})
         gaps = options.na_action == "omit"
         self.wide = wide = WideFormula.of(call.formula, call.data, design, splits=splits, gaps=gaps)
-        self.source = source = self.bound()
+        self.source = source = self.bound(ranked=ranked)
+        self._subset = partial(source.subset, ranked=ranked)
         sides = source.blocks[::-1] if wide.side == "left" else source.blocks
         self.has_response = not source.one_sided
         self.left_out: dict[Term, str] = {}
         found: dict[str, tuple[Terms, ModelFrame]] = {}
-        response = [(sides[0], source.subset(sides[0], given=source.given))] * self.has_response
+        response = [(sides[0], self._subset(sides[0], given=source.given))] * self.has_response
         terms = list(chain.from_iterable(sides[self.has_response :]))
         others = [term for term in terms if term.name not in wide.names[:2]]
         models = parallel_map(self._model_of, others, "Variables", is_small=True)
@@ -69,7 +71,7 @@ class ScreenedVariables:
 
     def _model_of(self, term: Term) -> ModelFrame | None:
         try:
-            return self.source.subset([term], given=self.source.given)
+            return self._subset([term], given=self.source.given)
         except KstatError as error:
             if not self._may_leave_out(term):
                 raise
@@ -85,7 +87,7 @@ class ScreenedVariables:
                 return False
             if gaps is None or source.frame.cases(np.flatnonzero(~gaps)) >= MIN_ROWS:
                 # A variable that says nothing may stand behind the bar; one with bad values not.
-                source.subset(given=(term, *source.given))
+                self._subset(given=(term, *source.given))
         except KstatError:
             return is_column
         return True
@@ -129,7 +131,7 @@ class ScreenedVariables:
         """A variable alone, on its own complete rows."""
         if variable in self.typed:
             return self.typed[variable][1]
-        return self.source.subset(self.terms(variable))
+        return self._subset(self.terms(variable))
 
     @cached_property
     def are_numbers(self) -> Booleans:
@@ -137,7 +139,8 @@ class ScreenedVariables:
         found = self._places >= 0
         for at, ([term, *more], model) in self.typed.items():
             is_column = term.is_column and not more and self.source.frame[term.name].is_measured
-            found[at] = is_column and model.blocks[0].variables[0].kind == "numeric"
+            first = model.blocks[0].variables[0]
+            found[at] = is_column and first.kind == "numeric" and first.finite_range is None
         return np.asarray(found)
 
     def numbers(self, variables: Integers) -> Floats:
@@ -172,11 +175,11 @@ class ScreenedVariables:
     @cached_property
     def given(self) -> ModelFrame | None:
         """The model frame of what stands behind the bar, if that varies."""
-        model = self.source.subset(given=self.source.given) if self.source.given else None
+        model = self._subset(given=self.source.given) if self.source.given else None
         return model if model and model.given else None
 
     def model_frame(self, pair: int) -> ModelFrame:
-        """One pair on the rows that it has complete."""
+        """One pair on the rows that it has complete. It is refused if it has infinities."""
         left, right = map(self.terms, self.pairs[pair].tolist())
         return self.source.subset(left, right, given=self.source.given)
 

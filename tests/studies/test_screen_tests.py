@@ -204,3 +204,17 @@ def test_a_function_of_the_users_gets_the_formula_and_the_data():
 def test_options_that_do_not_fit_are_refused(options, message):
     with pytest.raises(KstatError, match=message):
         kstat.screen("g ~ normal + far", awkward(40, [0.5, 0.5]), **options)
+
+
+@pytest.mark.parametrize(
+    ("test", "formula"),
+    [(kstat.wilcox_test, "{} ~ g"), (partial(kstat.cor_test, method="spearman"), "{} ~ y")],
+)
+def test_a_test_of_ranks_takes_a_column_with_an_infinity(test, formula):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 5)), columns=list("yabcd"))
+    rows = rows.assign(g=[0, 1] * 20, a=rows.a.mask(rows.index == 5, np.inf))
+    found = kstat.screen(formula.format("."), rows, test=test, rng=1).tidy()
+    [row] = found[(found.x == "a") | (found.y == "a")].itertuples()
+    assert row.p_value == test(formula.format("a"), rows, rng=1).pvalue
+    assert np.isnan(row.estimate)
+    assert "a is infinite" in " ".join(kstat.screen(". ~ g", rows, test="t_test").notes)

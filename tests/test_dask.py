@@ -183,6 +183,13 @@ def test_a_stratums_centre_ignores_the_order_of_its_rows_and_a_stray_value(frame
     assert abs(shifts["e"][-1]) < 0.05
 
 
+def test_permutations_that_are_asked_for_are_not_replaced_by_a_law(frame, many):
+    rows, right = many
+    rows = dd.from_pandas(rows.assign(y=frame.e + 0.06 * rows.x3 * rows.x7), 3)
+    found = kstat.kernel_test(f"y ~ {right}", rows, null="permutation", n_resamples=99, rng=1)
+    assert found.null.kind == "permutation"
+
+
 def test_a_little_of_many_columns_is_found_under_weights(frame, many):
     rows, right = many
     rows = rows.assign(y=frame.e + 0.017 * rows.eval(right))

@@ -58,11 +58,14 @@ def on_partitions(test: InMemory, call: Call, model: ModelFrame) -> HTest:
     shifts = stratum_shifts(model)
     table, kept = rounded(model, shifts, options.weights is not None)
     share = float(np.interp(kept, [*SCAN_SHARES], [*SCAN_SHARES.values()]))
-    result = test(call, table, scan_plan(model, shifts, options, share))
+    # The scan of all rows has only its normal law. A null that is named scans the table instead.
+    scan = scan_plan(model, shifts, options, share) if options.null == "auto" else None
+    result = test(call, table, scan)
     if options.bandwidth != "adaptive":
         return result
     parts: list[tuple[float, Callable[[], HTest | None]]] = []
-    if may_sum and kept < FINE and (options.kernel is not None or options.null == "spectral"):
+    is_unscanned = options.kernel is not None or options.null == "spectral"
+    if may_sum and kept < FINE and is_unscanned and options.null != "permutation":
         median = call.with_options(bandwidth="median", null="auto")
         parts.append((SUMS_SHARE, partial(_summed, test, median, model)))
     # Rows that are drawn from a table of counts are no sample of its cases.

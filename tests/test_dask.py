@@ -190,6 +190,15 @@ def test_permutations_that_are_asked_for_are_not_replaced_by_a_law(frame, many):
     assert found.null.kind == "permutation"
 
 
+def test_a_factor_of_many_levels_is_found_beside_another_column(frame):
+    shop, means = np.arange(N) % 200, np.random.default_rng(0).normal(0, 0.1, 200)
+    rows = dd.from_pandas(frame.assign(shop=shop, y=frame.e + means[shop]), 3)
+    found = kstat.kernel_test("y ~ C(shop) + x", rows, n_resamples=199, rng=1)
+    anova = stats.f_oneway(*(frame.e.to_numpy().reshape(-1, 200) + means).T).pvalue
+    assert anova < found.pvalue < 1e4 * anova < 1e-12
+    assert (found.n, found.data_name) == (N, "y and C(shop) + x")
+
+
 def test_a_little_of_many_columns_is_found_under_weights(frame, many):
     rows, right = many
     rows = rows.assign(y=frame.e + 0.017 * rows.eval(right))

@@ -98,6 +98,11 @@ def weighted_pairs(rng: Generator, strength: float):
     return "y ~ x | site", data | {"site": labels(site), "weights": rng.lognormal(size=ROWS)}
 
 
+def wide_many_levels(rng: Generator, strength: float):
+    g, (x, e) = rng.integers(100, size=ROWS), rng.normal(size=(2, ROWS))
+    return _wide(e + strength * 0.05 * rng.normal(size=100)[g], [labels(g), x])
+
+
 def wide_weighted(rng: Generator, strength: float):
     x, e = rng.normal(size=(10, ROWS)), rng.normal(size=ROWS)
     return _wide(e + strength * 0.01 * x.sum(axis=0), x, weights=rng.lognormal(0, 0.6, ROWS))
@@ -185,6 +190,7 @@ WORDS = {
     wide_strata: "a product of two among 10 long-tailed columns, within 6 strata",
     wide_small_strata: "a slope in one of 3 columns, in one large stratum and 400 of 5 rows",
     weighted_pairs: "a slope, with weights, in one large stratum and 1,900 unlike pairs",
+    wide_many_levels: "the means of 100 categories, beside another column",
     wide_weighted: "a little of each of 10 columns, with weights",
     wide_counted: "a slope in one of 9 columns, with counts",
     wide_tiny_group: "a group of 6 rows, in one of 10 skewed columns",

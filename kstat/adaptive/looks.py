@@ -1,9 +1,9 @@
 """Further looks beside the kernels, joined to them by a weighted Bonferroni rule.
 
-Let f = 1/(draws + 1) be the kernels' least p-value. At a level α, a look with the share s rejects
-if its own p-value is at most s(α - f), and the kernels get what the looks leave of α. So the level
-is at most α however the parts depend on each other, and the kernels can still reach f. Solved for
-α, with S the sum of the shares,
+Let f = 1/(draws + 1) be the kernels' least p-value, or 0 under a limit law. At a level α, a look
+with the share s rejects if its own p-value is at most s(α - f), and the kernels get what the looks
+leave of α. So the level is at most α however the parts depend on each other, and the kernels can
+still reach f. Solved for α, with S the sum of the shares,
 
     p = min(f + (p_kernels - f)/(1 - S), f + p_look/s).
 
@@ -63,9 +63,11 @@ def joined(
     A look whose statistic is beyond all its draws, and far out in a safe limit law, gives the least
     p-value; if it ``may_pass_floor``, or was itself judged by that law, the law's.
     """
-    if null.draws is None or null.is_exhaustive or null.is_floor(null.pvalue):
+    is_law = null.draws is None
+    is_least = null.pvalue < BEYOND_DRAWS if is_law else null.is_floor(null.pvalue)
+    if is_least or null.is_exhaustive:
         return null, None
-    floor, total = 1 / (null.n_planned + 1), sum(plan.share for plan in plans)
+    floor, total = 0 if is_law else 1 / (null.n_planned + 1), sum(plan.share for plan in plans)
     if not plans or floor >= LAST_LEVEL:
         return null, None
     spent = total * min((null.pvalue - floor) / (1 - total), LAST_LEVEL - floor)

@@ -9,17 +9,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NoReturn
 
 import numpy as np
 
+from kstat.adaptive.functions import MOST_LEVELS
 from kstat.adaptive.looks import Look, Plan, joined
 from kstat.arrays import Integers
 from kstat.errors import KstatError
 from kstat.formula import Block, ModelFrame, as_groups
 from kstat.grams.partitioned import PartitionedBlockPair, UnsafeLimitError
 from kstat.grams.routes import BlockPair
-from kstat.hsic.rounding import rounded, stratum_shifts
+from kstat.hsic.rounding import Shifts, rounded, stratum_shifts
 from kstat.hsic.scanning import scan_plan
 from kstat.inference.call import Call
 from kstat.inference.encode import block_points
@@ -36,12 +38,15 @@ InMemory = Callable[[Call, ModelFrame, Plan | None], HTest]
 # scan and the table keeps less than FINE of the evidence, to the sums. The scan's share is
 # interpolated by what the table keeps. Set by judgement; the level holds for any.
 SAMPLE_SHARE, SUMS_SHARE, FINE, SCAN_SHARES = 0.03, 0.3, 0.8, {0.6: 0.85, 1.0: 0.15}
+# The share that the tables of large factors divide among them. Set by judgement.
+FACTORS_SHARE = 0.15
 # None is asked to improve a p-value below this.
 ENOUGH = 0.001
 
 JOINED = About(
     "On partitions, the test of the rounded table was joined by a weighted Bonferroni rule with "
-    "the same test on a random sample of the rows as they are."
+    "the same test on a random sample of the rows as they are, and on any factor of many levels "
+    "alone."
 )
 
 
@@ -68,6 +73,10 @@ def on_partitions(test: InMemory, call: Call, model: ModelFrame) -> HTest:
     if may_sum and kept < FINE and is_unscanned and options.null != "permutation":
         median = call.with_options(bandwidth="median", null="auto")
         parts.append((SUMS_SHARE, partial(_summed, test, median, model)))
+    factors = [*product(*map(_with_large_factors, model.blocks))][1:]
+    for sides in factors:
+        alone = partial(_tabled, test, call, replace(model, blocks=sides), shifts)
+        parts.append((FACTORS_SHARE / len(factors), alone))
     # Rows that are drawn from a table of counts are no sample of its cases.
     if options.counts is None and kept < 1:
         parts.append((SAMPLE_SHARE, partial(_sampled, test, call, model)))
@@ -82,6 +91,26 @@ def _summed(test: InMemory, call: Call, model: ModelFrame) -> HTest | None:
     )
     with suppress(UnsafeLimitError):
         return test(call, model.noted(note), None)
+    return None
+
+
+def _with_large_factors(block: Block) -> list[Block]:
+    """The block, and alone each factor whose levels its cells merge and the scan passes over."""
+    large = (v for v in block.variables if v.kind == "nominal" and len(v.levels) > MOST_LEVELS)
+    return [block, *(Block((v,)) for v in large if len(block.variables) > 1)]
+
+
+def _tabled(test: InMemory, call: Call, model: ModelFrame, shifts: Shifts) -> HTest | None:
+    """The test of a part of the formula, in whose table a factor keeps all its levels."""
+    names = " and ".join(block.name for block in model.blocks)
+    note = (
+        f"The clearest evidence is in the table of {names} alone, from which the statistic, the "
+        "estimates and the figures come."
+    )
+    table, _ = rounded(model, shifts, call.options.weights is not None)
+    # Such a table may be too large to be drawn.
+    with suppress(KstatError):
+        return test(call, table.noted(note), None)
     return None
 
 

@@ -478,6 +478,15 @@ def test_a_partition_may_lack_levels_of_ordered_strata(frame, bar):
     assert found.statistic == pytest.approx(expected.statistic)
 
 
+@pytest.mark.parametrize(
+    "term", ["ifelse(is.na(u), 0, u)", "I(is.na(u) | u > 0)", "ifelse(is.na(v), 'none', v)"]
+)
+def test_gaps_are_filled_in_a_partition_that_has_nothing_else(frame, term):
+    known = frame.g != "a"
+    rows = awkwardly_split(frame.assign(u=frame.x.where(known), v=frame.g.where(known)))
+    assert kstat.hsic_test(f"arm ~ {term}", rows, rank=5).n == N
+
+
 def test_a_lost_group_is_named_and_a_table_of_counts_refused(frame):
     rows = awkwardly_split(frame.assign(y=frame.y.where(frame.g != "a")))
     assert "g has no complete row of 'a'" in " ".join(kstat.mmd_test("y ~ g", rows, rng=1).notes)

@@ -134,7 +134,14 @@ def _call_on_all_rows(call: FunctionCall, learnt: Learnt, frame: Frame) -> tuple
         lacks_past = (earlier < 0) | gaps[earlier]
         value = FUNCTIONS[name].apply(last, last[earlier])
         return value, lacks_past if name == "lag" else lacks_past | gaps
-    if gaps.all():
+    if name in (*CHOOSES, "&", "|"):
+        # These can do without an operand. One that has no value at all has no type either, so it
+        # gets that of the other branch.
+        filled = [np.zeros(len(m)) if m.all() else v for v, m in zip(values, masks, strict=True)]
+        if name in CHOOSES:
+            filled[1:] = filled[1 + int(masks[1].all())], filled[2 - int(masks[2].all())]
+        values = tuple(filled)
+    elif gaps.all():
         return np.zeros(len(gaps)), gaps
     sample = np.flatnonzero(~gaps if frame.sizes is None else ~gaps & (frame.sizes > 0))
     value = _applied(call, list(values), learnt, sample, frame.sizes_of(sample))

@@ -508,7 +508,7 @@ class Repertoire:
             points.mass,
             self.strata,
             units=units,
-            counts=points.masses and points.masses.counts,
+            counts=points.masses.counts if points.masses else None,
         )
         sample = self._learn("rows", lambda: self.columns.sample.points.representatives(TRACE_ROWS))
         owners = np.tile(owners, (count, 1))

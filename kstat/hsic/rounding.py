@@ -96,9 +96,9 @@ def stratum_shifts(model: ModelFrame) -> Shifts:
     if not quantiles:
         return {}
     assert model.partitions is not None
-    sums = model.partitions.read(like).map(_rank_sums, quantiles, int(strata.max()) + 1)
-    cases, *totals = sums.merge("Centring strata")
-    ranks = (total / np.maximum(cases, 1) for total in totals)
+    pieces = model.partitions.read(like).map(_rank_sums, quantiles, int(strata.max()) + 1)
+    sums: Floats = pieces.merge("Centring strata")
+    ranks = iter(sums[1:] / np.maximum(sums[0], 1))
     return {
         name: np.column_stack([np.interp(next(ranks), STEPS, knots) for knots in columns])
         for name, columns in quantiles.items()

@@ -172,6 +172,13 @@ def test_small_strata_do_not_tie_the_sides_by_their_sampled_rows(many):
     assert scanned("x0 ~ x1 + x2 + x3 | C(s)", rows) > 0.01
 
 
+def test_weights_allow_many_small_strata_beside_a_large_one(frame):
+    rows = dd.from_pandas(frame.assign(s=np.minimum(np.arange(N) // 2, 300)), 3)
+    test = partial(kstat.hsic_test, data=rows, weights="weight", n_resamples=199, rng=1)
+    assert test("e ~ f | C(s)").pvalue > 0.05
+    assert test("e ~ I(f + e / 10) | C(s)").pvalue == 0.005
+
+
 def test_a_stratums_centre_ignores_the_order_of_its_rows_and_a_stray_value(frame):
     rows = frame.assign(
         s=np.minimum(np.arange(N) // 3, 50), e=frame.e.mask(frame.index == 999, 1e9)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from kstat.arrays import Floats, Integers
+from kstat.arrays import Booleans, Floats, Integers
 from kstat.codes import dense_codes, owners, summing_matrix
 from kstat.masses import Masses, mass_of
 from kstat.nulls.resampled import SINGLE, tie_margin
@@ -170,11 +170,16 @@ def dealt(counts: Integers) -> tuple[Integers, Integers, Integers]:
     return rows, dense_codes(clusters), table[rows, clusters]
 
 
+def dominated_strata(clusters: Integers, strata: Integers, mass: Floats | None) -> Booleans:
+    """The strata of which one cluster holds the `DOMINANT_SHARE`."""
+    counts = summing_matrix(strata, mass) @ summing_matrix(clusters).T
+    return np.asarray(counts.max(axis=1).toarray().ravel() >= DOMINANT_SHARE * counts.sum(axis=1))
+
+
 def bound_by_strata(clusters: Integers, strata: Integers, mass: Floats | None = None) -> Integers:
     """Join the clusters of each stratum that one of them dominates, since centring ties them."""
     counts = summing_matrix(strata, mass) @ summing_matrix(clusters).T
-    dominated = counts.max(axis=1).toarray().ravel() >= DOMINANT_SHARE * counts.sum(axis=1)
-    ties = counts[dominated]
+    ties = counts[dominated_strata(clusters, strata, mass)]
     return np.asarray(connected_components(ties.T @ ties, directed=False)[1][clusters])
 
 

@@ -1,5 +1,6 @@
 """Conditional problems whose effect of z is drawn afresh in each run, or comes from real tables."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -231,11 +232,16 @@ def uneven(rng: Generator, mean: np.ndarray) -> np.ndarray:
 
 
 def sharing(effect: Outcome, width: int, y: Outcome = noisy, x: Outcome = noisy) -> Sized:
-    """Both sides follow one effect of variance 1. `leak` adds that much of x's own part to y."""
+    """Both sides follow one effect of variance 1. `leak` adds that much of x's own part to y.
 
-    def scenario(rng: Generator, n: int, leak: float = 0.0) -> Problem:
+    A `noise` makes both outcomes normal, with that standard deviation.
+    """
+
+    def scenario(rng: Generator, n: int, leak: float = 0.0, noise: float = 0.0) -> Problem:
         z = rng.normal(size=(n, width))
         mean = stats.zscore(effect(rng, z))
+        if noise:
+            return given(*rng.normal(mean, noise, (2, n)), z)
         right = x(rng, mean)
         return given(y(rng, mean) + leak * (right - mean), right, z)
 
@@ -250,7 +256,7 @@ def curves_by_site(rng: Generator, n: int) -> Problem:
     return given(noisy(rng, mean), coin(rng, mean), z, site)
 
 
-TUNED = {
+SHARED = {
     "conjunctions_10": sharing(conjunctions, 10, x=coin),
     "tree_6": sharing(tree, 6),
     "tanh_units_8": sharing(tanh_units, 8),
@@ -270,7 +276,6 @@ TUNED = {
     "terraces_4": sharing(terraces, 4),
     "bumps_5": sharing(bumps, 5),
     "regimes_5": sharing(regimes, 5),
-    "curves_by_site": curves_by_site,
     "oblique_tree_5": sharing(oblique_tree, 5),
     "sawteeth_3": sharing(sawteeth, 3),
     "votes_5": sharing(votes, 5),
@@ -280,6 +285,7 @@ TUNED = {
     "gated_field_6": sharing(gated_field, 6),
     "middle_bids_7_binary": sharing(middle_bids, 7, x=coin),
 }
+TUNED = SHARED | {"curves_by_site": curves_by_site}
 FRESH = {
     "tiles_3": sharing(tiles, 3),
     "largest_column_5": sharing(largest_column, 5),
@@ -365,8 +371,14 @@ WORDS = {
 }
 
 
-def null_panel(name: str, title: str, scenarios: dict[str, Sized]) -> Panel:
-    return Panel(f"conditional-{name}", title, scenarios, KCI, PEERS, LEVEL, words=WORDS)
+# Without the kinds of outcome, which a `noise` overrides.
+EFFECT_WORDS = {name: re.sub("(?<=columns),.*", "", words) for name, words in WORDS.items()}
+
+
+def null_panel(
+    name: str, title: str, scenarios: dict[str, Sized], words: dict[str, str] = WORDS
+) -> Panel:
+    return Panel(f"conditional-{name}", title, scenarios, KCI, PEERS, LEVEL, words=words)
 
 
 PANELS = [
@@ -378,6 +390,16 @@ PANELS = [
     *(
         null_panel(f"fresh-{n}", f"true nulls, {n:,} rows", at(n, FRESH))
         for n in (60, 300, 2000, 20_000)
+    ),
+    null_panel("quiet", "families tuned on, little noise", at(700, SHARED, noise=0.08)),
+    *(
+        null_panel(
+            f"fresh-quiet-{n}",
+            f"true nulls with little noise, {n:,} rows",
+            at(n, FRESH, noise=0.1),
+            EFFECT_WORDS,
+        )
+        for n in (300, 2000)
     ),
     null_panel("real", "true nulls from real tables, 1,000 rows", REAL),
     null_panel("mild", "no dependence, 500 rows", at(500, {"none": related(lambda e, a, z: e)})),

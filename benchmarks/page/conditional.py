@@ -39,6 +39,20 @@ SECTIONS = [
         rank=24,
     ),
     Section(
+        "conditional-quiet",
+        "Level and power",
+        "The conditional test: the same effects with little noise",
+        """
+        Here both outcomes are normal, and z explains 99% of their variance. What a regression
+        leaves is then mostly its own error.
+        """,
+        (
+            "simulate conditional-fresh-quiet-300 --runs 60 --peer-runs 4 --seed 11",
+            "simulate conditional-fresh-quiet-2000 --runs 30 --peer-runs 2 --seed 11",
+        ),
+        rank=25,
+    ),
+    Section(
         "conditional-real",
         "Level and power",
         "The conditional test on real tables",

@@ -5,9 +5,10 @@ statistic T becomes max(√T - b, 0)². In standard errors of √T, b is a weigh
 `signs.py`, less a slack for chance. Rows that are tied in z, or all but tied, show the bias itself,
 and set a floor under b.
 
-No estimate is a bound. The weights were fitted together, to some 18,000 simulated data sets of 24
-to 100,000 rows from the panels conditional-learned, -rough, -varied and their kin. They maximise
-the mean power, less penalties on each family's squared level and on p-values below 0.005.
+No estimate is a bound. The weights were fitted together, to some 21,000 data sets of 24 to 30,000
+rows: those of the panels conditional-learned, -quiet, -rough and -varied, and nulls and effects
+planted in real tables. They maximise the mean power, less penalties on each family's squared level
+and on p-values below 0.005.
 """
 
 import numpy as np
@@ -26,23 +27,25 @@ from kstat.conditional.signs import (
 from kstat.regression.projection import squares
 
 # The weights of the signs that every component has, and the slack.
-NEIGHBOURS, FAINT, SLACK = 6.5, 2.2, 3.6
-# Those of location alone. They count in full once a regression has this complexity.
-CROWDED_SCORES, CROWDED_SQUARES, DISAGREEMENT, LEARNT = 0.75, 0.25, 6.8, 10
+NEIGHBOURS, FAINT, SLACK = 5.5, 3.7, 2.9
+# Those of location alone. They and misfit count in full once a regression has this complexity.
+CROWDED_SCORES, CROWDED_SQUARES, DISAGREEMENT, LEARNT = 0.4, 0.27, 1.7, 10
+# Misfit counts far more beyond location, since even unrelated errors are large at the same rows.
+MISFIT, MISFIT_BEYOND_LOCATION = 0.6, 2.5
 # Uneven noise crowds too, and shows ever more clearly as the rows grow. So that sign has a cap.
 MOST_CROWDED = 4.0
 # A rough field counts for this much at even odds, so much more for each unit of the log odds, and
 # at most this much. Fewer degrees of freedom than FEW_DF reduce it.
-ROUGH, ROUGH_SLOPE, MOST_ROUGH, FEW_DF = 4.1, 2.0, 10.0, 30
+ROUGH, ROUGH_SLOPE, MOST_ROUGH, FEW_DF = 3.5, 2.0, 10.0, 30
 # A side of levels is mostly noise, and that is largest where its fit is unsure. So roughness and
 # crowding then count for only this share.
-IF_LEVELS = 0.35
+IF_LEVELS = 0.45
 # The other components get at least this share of location's weighted sum, and all of its floor.
-INHERITED = 0.35
+INHERITED = 0.5
 # From so many columns on, an effect has all the room it needs to hide in.
 MANY_COLUMNS = 4
 # For an excess D with standard error s among the share t of the rows that are tied, or this least
-# share, the floor is min(D, 2·(D - k·s))/t. Among the closest rows it is c·D if D > k·s.
+# share, the floor is min(D, 2·(D - k·s))/t. Among the closest rows it is min(c·D, 4·(D - k·s)).
 LEAST_TIED, TIED_SLACK, CLOSEST_FACTOR, CLOSEST_SLACK = 0.5, 2.0, 1.6, 2.6
 # A side of levels is a step in z if its neighbours leave less than this share of its residual
 # sum of squares. Under regressor="linear" no correction is then made.
@@ -60,13 +63,18 @@ def bias_corrected(
         return components
     location, columns = components[0], max(side.neighbours.inputs.shape[1] for side in sides)
     room = min((columns - 1) / (MANY_COLUMNS - 1), 1)
+    pair, learnt = LeadingPair.of(sides), min(max(side.complexity for side in sides) / LEARNT, 1)
+    misfit = learnt and learnt * np.sqrt(sides[0].z.n) * pair.misfit
 
     def in_errors(sums: ScoreSums) -> tuple[float, float]:
         """The signs' weighted sum and the floor, in standard errors."""
         error = _standard_error(sums, sides)
         near = max(among_neighbours(sums, sides, NeighbourGraph.averaged)[0], 0)
         total = (NEIGHBOURS * near + FAINT * too_faint_to_learn(sums, sides, room)) / error
-        total += _in_location(sums, sides, room) if sums is location else 0
+        if sums is location:
+            total += MISFIT * misfit + _in_location(sums, pair, room, learnt)
+        else:
+            total += MISFIT_BEYOND_LOCATION * misfit
         return total - SLACK, _floor(sums, sides) / error
 
     weighed, floor = in_errors(location)
@@ -86,19 +94,19 @@ def _standard_error(sums: ScoreSums, sides: Sides) -> float:
     return max(sums.standard_error, sum_error(scores - scores.mean(), sides))
 
 
-def _in_location(location: ScoreSums, sides: Sides, room: float) -> float:
+def _in_location(location: ScoreSums, pair: LeadingPair, room: float, learnt: float) -> float:
     """The standard errors of bias from the signs that only location has."""
-    pair, z, total = LeadingPair.of(sides), sides[0].z, 0.0
+    sides, z, total = pair.sides, pair.sides[0].z, 0.0
     kind = IF_LEVELS if any(side.is_levels for side in sides) else 1
     if room and (ratio := pair.roughness()) is not None:
         spare = z.n - max(side.span.df for side in sides)
         rough = min(max(ROUGH + ROUGH_SLOPE * ratio, 0), MOST_ROUGH)
         total += rough * room * kind * min(spare / FEW_DF, 1)
-    if learnt := min(max(side.complexity for side in sides) / LEARNT, 1):
+    if learnt:
         scores, sizes = pair.crowding(location)
         crowded = CROWDED_SCORES * scores / _standard_error(location, sides)
         crowded = min(crowded + CROWDED_SQUARES * sizes, MOST_CROWDED)
-        total += learnt * (kind * crowded + DISAGREEMENT * pair.disagreement())
+        total += learnt * (kind * crowded + DISAGREEMENT * pair.disagreement)
     return total
 
 
@@ -114,7 +122,7 @@ def _floor(sums: ScoreSums, sides: Sides) -> float:
     # Of fewer rows than this, most would count as closest.
     if z.m == z.n >= (2 * CLOSEST) ** 2:
         excess, error = among_neighbours(sums, sides, NeighbourGraph.from_closest)
-        bias = max(bias, CLOSEST_FACTOR * excess * (excess > CLOSEST_SLACK * error))
+        bias = max(bias, min(CLOSEST_FACTOR * excess, 4 * (excess - CLOSEST_SLACK * error)))
     return bias
 
 

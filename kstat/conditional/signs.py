@@ -139,6 +139,7 @@ class LeadingPair:
     def _combined(self, part: Callable[[Residuals], Floats]) -> Floats:
         return cbind(part(side) @ axis for side, axis in zip(self.sides, self.axes, strict=True))
 
+    @cached_property
     def disagreement(self) -> float:
         """The root mean square of what one regression learnt and the other's functions lack.
 
@@ -154,6 +155,16 @@ class LeadingPair:
             shown = abs(np.mean(other.weigh(alone) * left[:, 1 - at])) / (size + 1e-300)
             sizes.append(min(size, SHOWN * shown + np.sqrt(self.sides[at].span.df / other.n)))
         return float(np.sqrt(np.mean(np.square(sizes))))
+
+    @property
+    def misfit(self) -> float:
+        """The squared `disagreement`, times R⁴ for the lesser share R² that a side's learners took.
+
+        Where z leaves little noise, the residuals are mostly the regressions' own errors. Those are
+        too ragged for neighbours to share, and their bias does not shrink as a share of the sum.
+        """
+        learnt = min(side.learnt for side in self.sides)
+        return (self.disagreement * learnt / (learnt + self.sides[0].z.n)) ** 2
 
     def roughness(self) -> float | None:
         """The `rough_field_ratio` of the residuals' sum; None where it is not to be had."""

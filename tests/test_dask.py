@@ -473,6 +473,8 @@ def test_a_partition_may_have_no_weight_at_all(frame, option):
         for data in (awkwardly_split(rows), rows)
     )
     assert (found.n, found.statistic) == (expected.n, pytest.approx(expected.statistic))
+    with pytest.raises(KstatError, match=f"{option}='k' is 0 in every row"):
+        kstat.hsic_test("arm ~ size", awkwardly_split(rows.assign(k=0)), **{option: "k"})
 
 
 @pytest.mark.parametrize("bar", ["grade", "grade + g"])

@@ -98,7 +98,8 @@ def _in_location(location: ScoreSums, pair: LeadingPair, room: float, learnt: fl
     """The standard errors of bias from the signs that only location has."""
     sides, z, total = pair.sides, pair.sides[0].z, 0.0
     kind = IF_LEVELS if any(side.is_levels for side in sides) else 1
-    if room and (ratio := pair.roughness()) is not None:
+    # A field counts even where nothing shows it, unless the user has said that z acts linearly.
+    if room and not z.is_linear and (ratio := pair.roughness()) is not None:
         spare = z.n - max(side.span.df for side in sides)
         rough = min(max(ROUGH + ROUGH_SLOPE * ratio, 0), MOST_ROUGH)
         total += rough * room * kind * min(spare / FEW_DF, 1)

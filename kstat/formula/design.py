@@ -48,13 +48,12 @@ class DesignColumns:
             return np.where(is_void, 0, 1 if sizes is None else sizes)
         return sizes
 
-    def require_some_case(self, frame: Frame) -> None:
-        """Refuse a column of zeros. The frame must be all the data, and no partition of it."""
-        for option, terms in (("counts", self.counts), ("weights", self.weights)):
-            if terms and frame.n_rows and not _amounts(option, terms[0], frame).any():
-                raise KstatError(
-                    f"{option}={terms[0].name!r} is 0 in every row, so there is nothing to test."
-                )
+    def require_some_case(self, cases: int) -> None:
+        """Refuse counts or weights that leave no case in all the data."""
+        given = {"counts": self.counts, "weights": self.weights}
+        named = " or ".join(f"{key}={terms[0].name!r}" for key, terms in given.items() if terms)
+        if named and not cases:
+            raise KstatError(f"{named} is 0 in every row, so there is nothing to test.")
 
     def weights_of(self, frame: Frame, rows: Integers) -> Floats | None:
         """The weights of these complete rows."""

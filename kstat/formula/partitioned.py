@@ -53,6 +53,7 @@ def scan_partitions(
     columns = [key for key in data.columns if tidy_text(key) in used]
     frames = Partitions(tuple(data[columns].to_delayed()), n_jobs)
     census: _Census = frames.map(reader.census, FITTING_VALUES).merge("Counting rows")
+    source.design.require_some_case(census.total)
     require_rows(census.cases, census.total, census.gaps, options["na_action"])
     share = min(SAMPLE_ROWS, SAMPLE_VALUES / len(columns)) / census.rows
     if census.frame is None:

@@ -117,7 +117,8 @@ class Source:
         self._variables: dict[tuple[str, Role], Variable] = {}
         self._levels: dict[tuple[str, bool], tuple[Integers, tuple[str, ...]]] = {}
         self.frame.sizes = self.design.sizes(self.frame)
-        self.design.require_some_case(self.frame)
+        if self.frame.n_rows:
+            self.design.require_some_case(self.frame.cases())
         rest, self._notes = self._dot(parsed)
         self._notes += self.design.notes(self.frame)
         self._dotted = frozenset([term.text for term in rest])

@@ -418,6 +418,11 @@ def test_a_break_in_a_series_is_tested_once_the_trend_is_declared_linear():
     assert kci_test("y ~ after | t", data, regressor="linear").pvalue < 1e-6
 
 
+def test_a_linear_regressor_spares_few_rows_the_allowance_for_a_rough_field():
+    draws = (confounded(lambda z: z.sum(axis=1), 40, seed, effect=7) for seed in range(40))
+    assert sum(kci_test(FORMULA, data, regressor="linear").pvalue > 0.05 for data in draws) <= 2
+
+
 def test_a_linear_regressor_fits_levels_and_slopes():
     data = confounded(lambda z: z.sum(axis=1), 200)
     result = kci_test(FORMULA, data, regressor="linear")

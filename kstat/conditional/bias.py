@@ -7,8 +7,8 @@ and set a floor under b.
 
 No estimate is a bound. The weights were fitted together, to some 21,000 data sets of 24 to 30,000
 rows: those of the panels conditional-learned, -quiet, -rough and -varied, and nulls and effects
-planted in real tables. They maximise the mean power, less penalties on each family's squared level
-and on p-values below 0.005.
+planted in real tables. They are near the maximum of the mean power, less penalties on each family's
+squared level and on p-values below 0.005.
 """
 
 import numpy as np

@@ -149,7 +149,8 @@ def test_a_table_of_pairs_keeps_its_labels_and_its_type_on_a_phone(browser):
     sizes = "all => all.map(cell => parseFloat(getComputedStyle(cell).fontSize))"
     assert min(cells.evaluate_all(sizes)) > 13
     heights = "all => all.map(text => text.getBoundingClientRect().height)"
-    assert min(page.locator("svg text").evaluate_all(heights)) >= 11
+    # The browser measures in single precision.
+    assert round(min(page.locator("svg text").evaluate_all(heights)), 2) >= 11
 
 
 def test_the_contents_of_an_inline_report_lead_to_its_sections(browser, report):

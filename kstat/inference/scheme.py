@@ -268,7 +268,7 @@ def with_cases_as_needed(model: ModelFrame) -> ModelFrame:
     if model.given is not None and is_categorical(model):
         # A stratum that one part dominates would tie all its parts, so it goes whole into one.
         strata = as_groups(model.given).values[rows]
-        is_whole = bootstrap.dominated_strata(clusters, strata, counts * model.weights[rows])
+        is_whole = bootstrap.dominated_strata(clusters, strata, counts * model.weights[rows])[0]
         clusters = dense_codes(np.where(is_whole[strata], strata % (clusters.max() + 1), clusters))
     parts = Variable(DEALT, "nominal", clusters, tuple(map(str, range(clusters.max() + 1))))
     return replace(model.recounted(rows, counts), cluster=parts)

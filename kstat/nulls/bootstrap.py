@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from kstat.arrays import Booleans, Floats, Integers
@@ -170,16 +171,18 @@ def dealt(counts: Integers) -> tuple[Integers, Integers, Integers]:
     return rows, dense_codes(clusters), table[rows, clusters]
 
 
-def dominated_strata(clusters: Integers, strata: Integers, mass: Floats | None) -> Booleans:
-    """The strata of which one cluster holds the `DOMINANT_SHARE`."""
+def dominated_strata(
+    clusters: Integers, strata: Integers, mass: Floats | None
+) -> tuple[Booleans, sparse.csr_array]:
+    """The strata of which one cluster holds the `DOMINANT_SHARE`, and their mass by cluster."""
     counts = summing_matrix(strata, mass) @ summing_matrix(clusters).T
-    return np.asarray(counts.max(axis=1).toarray().ravel() >= DOMINANT_SHARE * counts.sum(axis=1))
+    is_dominated = counts.max(axis=1).toarray().ravel() >= DOMINANT_SHARE * counts.sum(axis=1)
+    return is_dominated, counts[is_dominated]
 
 
 def bound_by_strata(clusters: Integers, strata: Integers, mass: Floats | None = None) -> Integers:
     """Join the clusters of each stratum that one of them dominates, since centring ties them."""
-    counts = summing_matrix(strata, mass) @ summing_matrix(clusters).T
-    ties = counts[dominated_strata(clusters, strata, mass)]
+    ties = dominated_strata(clusters, strata, mass)[1]
     return np.asarray(connected_components(ties.T @ ties, directed=False)[1][clusters])
 
 

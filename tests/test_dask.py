@@ -164,6 +164,8 @@ def test_the_scan_of_all_rows_has_the_exact_variance_within_strata(frame, many):
     # That pair has about a fortieth of the scan's weight.
     z = stats.norm.isf(found / 40 / 2)
     assert z == pytest.approx(x @ y / spread, rel=0.1)
+    result = kstat.kernel_test(f"y ~ {right} | g", awkwardly_split(rows), rng=1)
+    assert result.parameters["columns"] == "x4"
 
 
 def test_small_strata_do_not_tie_the_sides_by_their_sampled_rows(many):
